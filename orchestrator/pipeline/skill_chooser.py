@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from orchestrator.skills.matching import Matcher
 
 _EMBEDDING_SECONDS = 20
-_METHODS_IN_BRIEFS = ("systematic-debugging", "receiving-code-review")
+_METHODS_IN_BRIEFS = ("brainstorming", "writing-plans", "systematic-debugging", "receiving-code-review")
 
 
 class SkillChooser:

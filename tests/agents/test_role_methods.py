@@ -29,31 +29,38 @@ def install(project, name, header=""):
     (folder / "SKILL.md").write_text(f"---\nname: {name}\ndescription: Mine.\n{header}---\n{OWN_BODY}")
 
 
+def instructions(prompts, role):
+    """The role's system prompt. The authors of a document get their method with the request for a first draft."""
+    if kind := {"spec-writer": "spec", "planner": "plan"}.get(role):
+        return prompts.render("draft", kind=kind, changes=(), skills=(), sources={}, decisions=())
+    return prompts.render(f"{role}.system")
+
+
 def first_line(name, heading):
     return Skill.bundled(name).body().split(f"## {heading}\n\n")[1].splitlines()[0]
 
 
 @pytest.mark.parametrize(("role", "name"), METHODS.items())
 def test_a_role_gets_the_steps_and_nothing_meant_for_a_chat(tmp_path, role, name):
-    prompt = Prompts(tmp_path).render(f"{role}.system")
+    prompt = instructions(Prompts(tmp_path), role)
     assert first_line(name, "Steps") in prompt
     assert first_line(name, "When to use") not in prompt and first_line(name, "In a chat") not in prompt
 
 
 @pytest.mark.parametrize("header", ["", "metadata:\n  namespace: skillful\n"])
 def test_an_installed_skill_of_the_same_name_does_not_replace_a_method(tmp_path, header):
-    before = Prompts(tmp_path).render("spec-writer.system")
+    before = instructions(Prompts(tmp_path), "spec-writer")
     install(tmp_path, "brainstorming", header)
-    assert Prompts(tmp_path).render("spec-writer.system") == before
+    assert instructions(Prompts(tmp_path), "spec-writer") == before
 
 
 def test_it_does_if_the_user_names_it_and_only_that_one(tmp_path):
     for name in ("brainstorming", "writing-plans"):
         install(tmp_path, name)
     prompts = Prompts(tmp_path, role_skills=config.parse("role_skills: brainstorming", "c.yaml").role_skills)
-    spec_writer = prompts.render("spec-writer.system")
+    spec_writer = instructions(prompts, "spec-writer")
     assert "Toss a coin." in spec_writer and "partner" not in spec_writer
-    assert "Toss a coin." not in prompts.render("planner.system")
+    assert "Toss a coin." not in instructions(prompts, "planner")
 
 
 def test_the_config_accepts_exactly_the_skills_that_prompts_use_as_methods():

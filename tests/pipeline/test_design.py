@@ -13,7 +13,7 @@ from urllib.parse import parse_qs, urlparse
 import pytest
 
 from orchestrator.demo import sample
-from orchestrator.demo.model import Reply, answer, shell, write
+from orchestrator.demo.model import Reply, answer, edit, read, shell, write
 from tests.world import VERIFY, World, does, plan, unit_test
 
 
@@ -260,15 +260,27 @@ def test_a_search_sends_only_technology_names_and_installs_only_with_consent(
     printed = world.run("next", code=1)
     assert "Skills for planning: security, looks" in printed and "Skills for implementing: looks" in printed
     assert "Use wide margins." in world.requests("spec-writer")[-3].prompt
-    assert "Sketch on a napkin." in world.requests("spec-writer")[-3].system
+    assert "Sketch on a napkin." in world.requests("spec-writer")[-3].prompt
 
 
-def test_the_users_own_spec_goes_straight_to_planning(empty):
-    empty.write({"spec.md": sample._text("spec.md")})
+def test_the_users_own_spec_goes_straight_to_planning_and_a_revision_sends_only_an_outline(empty):
+    spec = sample._text("spec.md").strip()
+    empty.write({"spec.md": spec})
     assert "The plan in .skillful/plan.md is ready" in empty.run("start", "--spec", "spec.md", code=3)
-    assert [request.role for request in empty.requests(turn=0)] == ["planner"] and empty.status()[
-        "state"
-    ] == "spec"
+    [first] = empty.requests(turn=0)
+    assert first.role == "planner" and spec in first.prompt and empty.status()["state"] == "spec"
+
+    def reviser(request):
+        background = re.search(r"written from, in (.+)\.", request.prompt)[1]
+        calls = [read(background), edit(request.file_to_write, "### Task 1: ", "### Task 1: First, ")]
+        return answer() if request.turn else Reply(calls=calls)
+
+    empty.script(reviser)
+    empty.run("revise", "rename the first task")
+    assert "+### Task 1: First, " in empty.run("next", code=3)
+    asked, done = empty.requests()[-2:]
+    assert re.search(r"- \d+: Task 1: ", asked.prompt) and len(asked.system + asked.prompt) < 3500
+    assert "**R1**" in done.results[0] and "Split by behaviour" in done.results[0]
 
 
 def test_the_planner_corrects_a_blocked_task_once_and_knows_what_has_landed(world):

@@ -8,6 +8,7 @@ import itertools
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from orchestrator.agents import design_roles
 from orchestrator.agents.replies import R
@@ -22,6 +23,7 @@ from orchestrator.pipeline.cycle import Cycle
 from orchestrator.pipeline.documents import Document
 from orchestrator.pipeline.run import Run
 from orchestrator.plans import importing
+from orchestrator.plans.parse import markdown
 from orchestrator.system import files
 
 FIRST_DRAFT = "first"
@@ -97,6 +99,7 @@ def _dispatch(
     # Imported here, so that a run which only replays its record does not load the HTTP client.
     from orchestrator.agents.conversation import AgentRequest
     from orchestrator.agents.supervisor import AgentFailure
+    from orchestrator.pipeline.steps import read_session
 
     head = progress.tip or context.repository.resolve("HEAD")  # in mid-run, with the work that has landed
     assert head
@@ -111,7 +114,12 @@ def _dispatch(
 
         def message(resumed: bool) -> str:
             text = context.prompts.render(
-                template, resumed=resumed, decisions=progress.decisions, skills=given, **values()
+                template,
+                resumed=resumed,
+                decisions=progress.decisions,
+                skills=given,
+                save=partial(read_session.save, context, worktree),
+                **values(),
             )
             return f"{text}\n\nWrite to: {file}" if file else text
 
@@ -191,11 +199,12 @@ class Drafter:
     def _write(self, occasion: str, attempt: int, changes: Sequence[str]) -> None:
         kind = self._kind
         role = design_roles.SPEC_WRITER if kind == "spec" else design_roles.PLANNER
+        current, turn = self._current().text if changes else "", self._state.attempts_written
 
         def values() -> dict[str, object]:
-            return {"kind": kind, "sources": self._sources(), "changes": changes}
+            outline = [f"{line.number}: {line.content}" for line in markdown.scan(current, []) if line.level]
+            return {"kind": kind, "sources": self._sources(), "changes": changes, "outline": outline}
 
-        current, turn = self._current().text if changes else "", self._state.attempts_written
         reply, text = have_written(self._run, kind, turn, role, "draft", values, current, self._skills)
         if not text.strip():
             raise Refused(f"The {role.name} agent wrote no {kind}.", advice.resume(otherwise=advice.ABANDON))
