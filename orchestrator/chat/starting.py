@@ -116,7 +116,7 @@ def open_cycle(
     elif document and given.spec:
         request.project = api.start_from_spec(project, document, tell, approved=request.typed)
     elif document:
-        request.project = api.start_from_plan(project, document, tell, approved=request.typed)
+        request.project = api.start_from_plan(project, document, tell, request.typed, request.wording)
     else:
         request.project = api.start_from_idea(project, given.words, tell)
     if request.typed or given.commit or not request.has_consent:  # otherwise our question has shown them

@@ -8,7 +8,7 @@ import click
 from orchestrator.core.errors import Misconfigured
 from orchestrator.system import project as projects
 
-OPENING_COMMANDS = ("start", "fix")
+OPENING_COMMANDS = ("start", "fix", "import")
 
 
 def cycle_option() -> click.Option:
@@ -16,7 +16,7 @@ def cycle_option() -> click.Option:
         ["--cycle"],
         metavar="NAME",
         envvar=projects.CYCLE_VARIABLE,
-        help="Which cycle, if there are several side by side. `start` and `fix` take a new name.",
+        help="Which cycle, if there are several side by side. A command that opens one takes a new name.",
         is_eager=True,
         expose_value=False,
         callback=_select,

@@ -5,6 +5,7 @@ import os
 
 import click
 
+from orchestrator.cli.cycles import cycle_option
 from orchestrator.core import advice
 from orchestrator.core.errors import Refused
 from orchestrator.core.planned_code import PlannedCode
@@ -44,7 +45,7 @@ def show(file: str, as_json: bool) -> None:
         click.echo("\n" + advice.TERMINAL.message(cause, advice.run(import_command(file))))
 
 
-@plan.command("import")
+@plan.command("import", params=[cycle_option()])
 @click.argument("file", type=click.Path())
 @click.option("-y", "--yes", is_flag=True, help="Approve the plan, if it accounts for all of FILE.")
 def import_(file: str, yes: bool) -> None:

@@ -50,10 +50,15 @@ class Handoff:
             lines = " and ".join(map(str, found.values()))
             raise Refused(f"{source} gives different states on lines {lines}. Keep one of them.")
         if not found.keys() & set(STATES):
+            from orchestrator.core.advice import Advice, Command  # too slow for the hook's usual path
+
             problem = "".join(f"an unknown state '{word}' on line {n}" for word, n in found.items())
             raise Refused(
-                f"{source} has {problem or 'no `**state:**` line'}. Set it to one of {', '.join(STATES)}, "
-                "or run `orchestrate abandon` to archive it."
+                f"{source} has {problem or 'no `**state:**` line'}.",
+                Advice(
+                    f"Set it to one of {', '.join(STATES)}",
+                    otherwise=Command("abandon", purpose="to archive it"),
+                ),
             )
         return str(next(iter(found)))
 

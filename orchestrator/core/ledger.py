@@ -8,7 +8,9 @@ from orchestrator.core.dispatch import Usage
 from orchestrator.core.progress import Progress
 from orchestrator.core.task_state import TaskState, WorkState
 from orchestrator.core.text import count, one_line
-from orchestrator.core.work import Finding
+from orchestrator.core.work import Check, Finding
+
+_COMMAND_WIDTH = 80
 
 
 def tests_line(progress: Progress) -> str:
@@ -20,14 +22,23 @@ def tests_line(progress: Progress) -> str:
         return "unverified: the branch has no tests to run"
     passed = f"{check.passed:,} passed" if check.passed else "passed"
     if check.outcome == "passed" and not check.ran_tests:
-        return f"none; the build passed ({check.command})"
+        return f"none; the build passed ({_commands(check)})"
     if check.outcome == "passed":
-        return f"{passed} ({check.command})"
+        return f"{passed} ({_commands(check)})"
     failing = count(len(check.failures), "test") if check.failures else "the suite"
     before = progress.checks.baseline
     old = before and before.outcome == "failed" and set(check.failures) <= set(before.failures)
     why = "still failing, as before this cycle" if old else "failing, which you accepted"
-    return f"{failing} {why}{f'; {passed}' if check.passed else ''} ({check.command})"
+    return f"{failing} {why}{f'; {passed}' if check.passed else ''} ({_commands(check)})"
+
+
+def _commands(check: Check) -> str:
+    """One of the commands that ran, and a count of the others. A failing one comes first, then a test command."""
+    ran = [part for part in check.parts if part.outcome not in ("excluded", "pending")]
+    if len(ran) <= 1:
+        return one_line(check.command or "", _COMMAND_WIDTH)
+    named = min(ran, key=lambda part: (not part.is_red, part.kind != "test"))
+    return f"{one_line(named.command, _COMMAND_WIDTH)}, and {count(len(ran) - 1, 'other check')}"
 
 
 def status_words(state: WorkState) -> str:

@@ -146,10 +146,12 @@ def start_from_spec(project: Project, path: Path, tell: Tell, approved: bool = T
     return _open(project, start.from_spec(path, approved), tell)
 
 
-def start_from_plan(project: Project, path: Path, tell: Tell, approved: bool = True) -> Project:
+def start_from_plan(
+    project: Project, path: Path, tell: Tell, approved: bool = True, wording: advice.Wording = advice.TERMINAL
+) -> Project:
     from orchestrator.pipeline.phases import start
 
-    return _open(project, start.from_plan(path, approved), tell)
+    return _open(project, start.from_plan(path, approved, wording), tell)
 
 
 def start_from_import(project: Project, path: Path, tell: Tell) -> Project:

@@ -2,10 +2,15 @@
 
 from threading import Event
 
+import pytest
+
 from orchestrator.chat.wording import ChatWording
 from orchestrator.core import advice, events, guidance
 from orchestrator.core.advice import Advice, Command
+from orchestrator.core.errors import Refused
+from orchestrator.core.handoff import Handoff
 from orchestrator.demo.model import answer
+from orchestrator.pipeline import api
 from orchestrator.pipeline.cycle import writing
 from orchestrator.system.project import locate
 from tests.world import does, plan, wait_for
@@ -19,6 +24,22 @@ def test_advice_names_chat_commands():
         "Run `orchestrate doctor` in a terminal, then `/orchestrate next`."
     )
     assert "`/orchestrate status` to follow" in ChatWording().sentence(guidance.FOLLOW_OR_STOP)
+
+
+def test_an_unreadable_handoff_and_a_plan_that_is_one_chain_get_the_chats_advice(world):
+    with pytest.raises(Refused) as refusal:
+        Handoff("**state:** dancing\n").state()
+    assert "`/orchestrate abandon` to archive it" in ChatWording().error(refusal.value)
+
+    world.write(
+        {
+            "p.md": "# Steps\n\n### Task 1: Dig\n\nDig.\n\n### Task 2: Fill\n\nFill.\n\n### Task 3: Plant\n\nPlant.\n"
+        }
+    )
+    api.start_from_plan(
+        locate(str(world.root)), world.root / "p.md", (told := []).append, True, ChatWording()
+    )
+    assert "`orchestrate plan import p.md` in a terminal" in told[-1]
 
 
 def test_only_a_yes_at_our_prompt_is_consent(world, backend):

@@ -56,6 +56,11 @@ def test_a_project_with_only_a_build_is_checked_by_it(project):
     assert ledger.tests_line(project.progress) == "none; the build passed (make build)"
 
 
+def test_the_tests_line_names_one_command_and_counts_the_others(project):
+    project.begin(SCRIPTS)
+    assert ledger.tests_line(project.progress) == "passed (make test, and 1 other check)"
+
+
 def test_a_written_verify_replaces_the_detected_checks_and_names_them(project):
     check = project.begin(SCRIPTS, verify=["make test", "test -f code.txt"])
     assert check.command == "make test && test -f code.txt"

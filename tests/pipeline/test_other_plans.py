@@ -148,5 +148,6 @@ def test_an_unclear_document_is_imported_and_nothing_is_dropped_silently(world):
 
     built = len(world.requests("implementer"))
     world.commit({"notes.md": "# Pond\n\nFirst dig a hole.\n"})
-    assert "The plan is approved" in world.run("plan", "import", "notes.md", "--yes")
-    assert world.status()["state"] == "plan" and len(world.requests("implementer")) == built
+    assert "The plan is approved" in world.run("plan", "import", "notes.md", "--yes", "--cycle", "pond")
+    assert re.search(r"default +complete.*\npond +plan", world.run("list"))
+    assert len(world.requests("implementer")) == built

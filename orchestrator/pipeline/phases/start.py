@@ -92,7 +92,7 @@ def from_spec(path: Path, approved: bool = True) -> Opener:
     return opener
 
 
-def from_plan(path: Path, approved: bool = True) -> Opener:
+def from_plan(path: Path, approved: bool, wording: advice.Wording) -> Opener:
     """A document whose tasks code cannot tell is imported. A plan with nothing left to run opens no cycle."""
     text = read_plan(path)
     try:
@@ -113,7 +113,7 @@ def from_plan(path: Path, approved: bool = True) -> Opener:
         if is_chain_by_default(batches(plan)):
             cycle.tell(
                 "This plan does not say which tasks are independent, so they run one at a time. "
-                f"Next time, {advice.TERMINAL.command(reader.import_command(name))} can find those that are."
+                f"Next time, {wording.command(reader.import_command(name))} can find those that are."
             )
 
     return opener
