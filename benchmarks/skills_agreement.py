@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from orchestrator.demo.model import ScriptedModel
-from orchestrator.skills import frontmatter
+from orchestrator.opencode import frontmatter
 
 WORDS = ["plan", "the", "garden", "Use", "when", "beds", "café", "日本語", "🌱", "v2", "a/b", "it's", "50%"]
 MARKS = [

@@ -19,20 +19,11 @@ from orchestrator.agents.supervisor import CUT_STREAM, AgentFailure, Supervisor
 from orchestrator.core import advice
 from orchestrator.core.config import Limits
 from orchestrator.core.dispatch import Dispatch, Usage
-from orchestrator.core.errors import Interrupted, OrchestrateError, ProviderPaused
+from orchestrator.core.errors import Interrupted, OrchestrateError, ProviderPaused, ServerError
 from orchestrator.core.secrets import Masker
 from orchestrator.opencode import binary
-from orchestrator.opencode.api import (
-    READING_TOOLS,
-    WRITING_TOOLS,
-    AllowedPaths,
-    Rule,
-    Server,
-    ServerError,
-    Session,
-    TurnResult,
-    session_rules,
-)
+from orchestrator.opencode.api import AllowedPaths, Server, Session, TurnResult, session_rules
+from orchestrator.opencode.tools import EDIT, READING, SHELL, WRITING, Rule
 from orchestrator.system import diagnostic_log
 from orchestrator.system.threads import in_background
 
@@ -93,7 +84,13 @@ class ConversationContext:
 class Conversation(Generic[R]):
     """One dispatch's exchange with its agent. No turn that has finished is asked for again."""
 
-    def __init__(self, context: ConversationContext, request: AgentRequest[R], dispatch: Dispatch) -> None:
+    def __init__(
+        self,
+        context: ConversationContext,
+        request: AgentRequest[R],
+        dispatch: Dispatch,
+        make_supervisor: Callable[..., Supervisor] = Supervisor,
+    ) -> None:
         self._context = context
         self._request = request
         self._dispatch = dispatch
@@ -106,7 +103,7 @@ class Conversation(Generic[R]):
             context.may_spend,
             self._publish,
         )
-        self._supervisor = Supervisor(
+        self._supervisor = make_supervisor(
             dispatch,
             context.limits,
             request.allowed_paths,
@@ -116,7 +113,7 @@ class Conversation(Generic[R]):
             self._publish,
             context.mask,
             request.late_notes,
-            records_commands=request.role.runs_commands,
+            request.role.runs_commands,
         )
 
     def run(self) -> R | AgentFailure:
@@ -160,7 +157,7 @@ class Conversation(Generic[R]):
             if self._dispatch.session:
                 # A call that was dropped leaves its turn running.
                 with diagnostic_log.ignoring(ServerError, doing="stopping a session"):
-                    self._context.server.client.abort(self._session)
+                    self._context.server.client().abort(self._session)
 
     def _converse(self) -> R | AgentFailure:
         dispatch = self._dispatch
@@ -210,7 +207,7 @@ class Conversation(Generic[R]):
 
     def _open_session(self) -> TurnResult:
         """Find the session to speak in: this dispatch's own, the one that it resumes, or a new one."""
-        dispatch, request, client = self._dispatch, self._request, self._context.server.client
+        dispatch, request, client = self._dispatch, self._request, self._context.server.client()
         directory = request.allowed_paths.directory
         for earlier in (dispatch, self._context.dispatches.get(request.resumes or "")):
             if earlier and self._can_continue(earlier) and (usage := client.usage(self._session_of(earlier))):
@@ -228,11 +225,11 @@ class Conversation(Generic[R]):
     def _rules(self) -> list[Rule]:
         request = self._request
         mcp_tools = (f"{name}_*" for name in self._context.mcp_servers)
-        tools = (*WRITING_TOOLS, *mcp_tools) if request.role.writes else READING_TOOLS
+        tools = (*WRITING, *mcp_tools) if request.role.writes else READING
         if request.role.writes_one_file:
-            tools = (*READING_TOOLS, "edit")
+            tools = (*READING, EDIT)
         elif request.role.runs_commands:
-            tools = (*READING_TOOLS, "bash")
+            tools = (*READING, SHELL)
         return session_rules(
             self._context.models.user_rules(), tools, request.allowed_paths, request.consented_tools
         )
@@ -269,7 +266,7 @@ class Conversation(Generic[R]):
 
     def _advice_on_rejection(self, is_login: bool) -> advice.Advice:
         if is_login:
-            return advice.resume(f"Log in with `{binary.typed()} auth login`, {OTHER_MODELS}")
+            return advice.resume(f"Log in with {binary.login_command()}, {OTHER_MODELS}")
         task = self._request.task.partition(",")[0]
         retry = None if task == "-" else advice.Command("retry", task, "for a fresh session")
         return advice.resume(f"Correct what the provider objects to, {OTHER_MODELS}", otherwise=retry)
@@ -284,7 +281,7 @@ class Conversation(Generic[R]):
         text = context.mask(self._heading() + text)
         self._publish()
         context.dispatches.add_message(dispatch, "sent", text)
-        client, session = context.server.client, self._session
+        client, session = context.server.client(), self._session
         supervisor.start_turn()
         with context.server.watched(session.id, supervisor):
             turn = in_background(lambda: client.send_message(session, text))
@@ -309,7 +306,7 @@ class Conversation(Generic[R]):
         return f"[role={self._request.role.name} task={self._request.task} round={self._request.round}]\n"
 
     def _session_usage(self) -> Usage | None:
-        return self._context.server.client.usage(self._session)
+        return self._context.server.client().usage(self._session)
 
     def _count_usage(self) -> None:
         dispatch = self._dispatch

@@ -11,22 +11,13 @@ from typing import TypeVar
 
 from orchestrator.core import advice
 from orchestrator.core.config import Models
-from orchestrator.core.errors import Misconfigured
+from orchestrator.core.errors import Misconfigured, ServerError
 from orchestrator.core.models import ModelInfo, ModelRef, flagship, propose_ladder
 from orchestrator.core.next_step import RoleModels
-from orchestrator.opencode import binary
-from orchestrator.opencode.api import (
-    ProviderListing,
-    Rule,
-    Server,
-    ServerError,
-    blanket_asks,
-    compaction_model,
-    configured_model,
-    list_providers,
-    recent_models,
-)
-from orchestrator.system import diagnostic_log, opencode_config
+from orchestrator.opencode import binary, user_config
+from orchestrator.opencode.api import Client, ProviderListing, Server, blanket_asks, recent_models
+from orchestrator.opencode.tools import DEFAULT_AGENT, Rule
+from orchestrator.system import diagnostic_log
 
 log = diagnostic_log.logger(__name__)
 
@@ -56,7 +47,7 @@ def expected_models(project: Path, configured: Models) -> set[str] | None:
     """The models that a run will probably use, without starting OpenCode. None if only OpenCode can tell."""
     if configured.ladder:
         return configured.named()
-    config = opencode_config.load(project, project)
+    config = user_config.load(project, project)
     recent = [str(ref) for ref in recent_models()[:1]]
     for name in (_overriding_model(project), config.get("model"), *recent):
         if isinstance(name, str):
@@ -69,7 +60,7 @@ def _overriding_model(project: Path) -> str | None:
     name = os.environ.get(MODEL_VARIABLE, "").strip()
     if name and not ModelRef.parse(name).model:
         raise Misconfigured(f"{MODEL_VARIABLE} is `{name}`. Write it as provider/model, or unset it.")
-    return name or opencode_config.default_agent_model(opencode_config.load(project, project))
+    return name or user_config.default_agent_model(user_config.load(project, project))
 
 
 class ModelCatalog:
@@ -99,8 +90,8 @@ class ModelCatalog:
         server = self._server
         with self._lock:
             if self._rules is None:
-                general = self._query(lambda: server.client.rules(server.idle, self._agent))
-                build = self._query(lambda: server.client.rules(server.idle, "build", wait=False))
+                general = self._query(lambda client: client.rules(server.idle, self._agent))
+                build = self._query(lambda client: client.rules(server.idle, DEFAULT_AGENT, wait=False))
                 denials = [rule for rule in build if rule.action == "deny" and rule.pattern != "*"]
                 self._rules = general + [rule for rule in denials if rule not in general]
             return self._rules
@@ -166,7 +157,7 @@ class ModelCatalog:
         if name := _overriding_model(self._project):
             return ModelRef.parse(name)
         self._list()
-        if configured := self._query(lambda: configured_model(self._server.client, self._server.idle)):
+        if configured := self._query(lambda client: client.configured_model(self._server.idle)):
             return configured
         for ref in recent_models():
             info = self._find(ref)
@@ -192,12 +183,12 @@ class ModelCatalog:
             return next(iter(found.values()))
         if provider:
             raise Misconfigured(
-                f"OpenCode has no model of `{provider}` that suits an agent. `{binary.typed()} models` lists "
-                f"yours, and `{binary.typed()} auth login` adds a provider."
+                f"OpenCode has no model of `{provider}` that suits an agent. {binary.models_command()} lists "
+                f"yours, and {binary.login_command()} adds a provider."
             )
         raise Misconfigured(
             "OpenCode has no model that you picked, and no provider that you set up. Your code is not sent to a "
-            f"free hosted model in their place. Run `{binary.typed()} auth login`, or pick a model with `/models` "
+            f"free hosted model in their place. Run {binary.login_command()}, or pick a model with `/models` "
             "in OpenCode, then try again."
         )
 
@@ -208,7 +199,7 @@ class ModelCatalog:
         hint = f" Nearest: {', '.join(near)}." if near else ""
         raise Misconfigured(
             f"OpenCode has no model `{ref.name}`, or you are not logged in to its provider.{hint}\n"
-            f"`{binary.typed()} models` lists yours; set them under `models:` in .skillful/config.yaml."
+            f"{binary.models_command()} lists yours; set them under `models:` in .skillful/config.yaml."
         )
 
     def _find(self, ref: ModelRef) -> ModelInfo | None:
@@ -221,7 +212,7 @@ class ModelCatalog:
                 return found
             self._use_whole_catalogue()
             if self._discovery_ends is None:
-                wait = _DISCOVERY_SECONDS if self._server.binary.major > 1 else 0
+                wait = _DISCOVERY_SECONDS if self._server.client().loads_in_background else 0
                 self._discovery_ends = time.monotonic() + wait
             while not (found := look(self._list())) and time.monotonic() < self._discovery_ends:
                 time.sleep(0.25)
@@ -233,10 +224,10 @@ class ModelCatalog:
         with self._lock:
             while self._listing is None:
                 self.user_rules()  # 2.x lists too few models until the directory has loaded
-                listing = self._listing = self._query(lambda: list_providers(server.client, server.idle))
+                listing = self._listing = self._query(lambda client: client.providers(server.idle))
                 self._withhold_variables(set(listing.key_variables))
                 if server.is_trimmed:
-                    compaction = self._query(lambda: compaction_model(server.client, server.idle))
+                    compaction = self._query(lambda client: client.compaction_model(server.idle))
                     if compaction and compaction.name not in listing.models:
                         self._use_whole_catalogue()
             return self._listing
@@ -246,16 +237,16 @@ class ModelCatalog:
             if self._server.use_whole_catalogue():
                 self._listing = None
 
-    def _query(self, question: Callable[[], T]) -> T:
+    def _query(self, question: Callable[[Client], T]) -> T:
         """Ask a second time after an error. A server that died restarts by itself."""
         try:
-            return question()
+            return question(self._server.client())
         except ServerError as error:
             log.warning("Asking OpenCode again, with its own model catalogue, after: %s", error)
             self._use_whole_catalogue()
             time.sleep(0.3)
         try:
-            return question()
+            return question(self._server.client())
         except ServerError as error:
             raise ServerError(
                 f"{error}\nCheck that `{binary.typed()}` itself starts in {self._project}."

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol
 
 from orchestrator.agents.conversation import AgentRequest, Conversation, ConversationContext
@@ -10,11 +11,8 @@ from orchestrator.agents.roles import Role
 from orchestrator.agents.supervisor import CUT_STREAM, AgentFailure, Supervisor
 from orchestrator.core.config import Limits
 from orchestrator.core.dispatch import Dispatch, Usage
-from orchestrator.opencode.api import (
-    Rule,
-    Session,
-    TurnResult,
-)
+from orchestrator.opencode.api import Session, TurnResult
+from orchestrator.opencode.tools import Rule
 
 _MAX_FRESH_STARTS = 2
 
@@ -65,19 +63,9 @@ class Observation(Conversation[FinalMessage]):
         dispatch: Dispatch,
         observer: Observer,
     ) -> None:
-        super().__init__(replace(context, fallbacks=()), request, dispatch)  # the model itself is under test
+        context = replace(context, limits=observer.limits, fallbacks=())  # the model itself is under test
+        super().__init__(context, request, dispatch, partial(_ObservingSupervisor, observer))
         self._observer = observer
-        self._supervisor = _ObservingSupervisor(
-            observer,
-            dispatch,
-            observer.limits,
-            request.allowed_paths,
-            self._gate,
-            self._count_usage,
-            context.may_spend,
-            self._publish,
-            context.mask,
-        )
 
     def _session_of(self, dispatch: Dispatch) -> Session:
         return Session(
@@ -119,7 +107,7 @@ class Observation(Conversation[FinalMessage]):
         server.require_guard(directory)
         self._context.may_spend()
         title = f"orchestrate: {request.key}"
-        session = server.client.create(directory, observer.agent, request.model, title, observer.rules)
+        session = server.client().create(directory, observer.agent, request.model, title, observer.rules)
         self._use_session(session.id, Usage())
         self._dispatch.seconds, self._dispatch.turns = 0.0, 0
         observer.begin(session)

@@ -1,63 +1,24 @@
 """Send a request to an agent, and get its typed reply."""
 
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
-from orchestrator.agents.conversation import (
-    AgentRequest,
-    Conversation,
-    ConversationContext,
-)
-from orchestrator.agents.dispatch_log import DispatchLog
-from orchestrator.agents.models import ModelCatalog
+from orchestrator.agents.conversation import AgentRequest, Conversation, ConversationContext
 from orchestrator.agents.observation import FinalMessage, Observation, Observer
-from orchestrator.agents.provider_waits import ProviderWaits
 from orchestrator.agents.replies import R
 from orchestrator.agents.supervisor import AgentFailure
-from orchestrator.core.config import Config
 from orchestrator.core.dispatch import CommandRun, Dispatch
-from orchestrator.core.errors import Interrupted
-from orchestrator.core.secrets import Masker
-from orchestrator.opencode.api import Server
 from orchestrator.system.sandbox.runner import Sandbox
 
 
 class AgentRunner:
     """Runs agents on one OpenCode server, within a budget. Safe to share between threads."""
 
-    def __init__(
-        self,
-        server: Server,
-        sandbox: Sandbox,
-        models: ModelCatalog,
-        dispatches: DispatchLog,
-        waits: ProviderWaits,
-        mask: Masker,
-        config: Config,
-        stop: threading.Event,
-        check_budget: Callable[[], None],
-    ) -> None:
-        def may_spend() -> None:
-            if stop.is_set():
-                raise Interrupted("Stopped.")
-            check_budget()
-
+    def __init__(self, context: ConversationContext, sandbox: Sandbox) -> None:
+        self._context = context
         self._sandbox = sandbox
-        self._dispatches = dispatches
-        self._context = ConversationContext(
-            server,
-            models,
-            dispatches,
-            waits,
-            config.models.fallback,
-            mask,
-            config.limits,
-            config.mcp,
-            stop,
-            may_spend,
-        )
+        self._dispatches = context.dispatches
 
     def ask(self, request: AgentRequest[R]) -> R | AgentFailure:
         """Raises RunPaused or Interrupted where the run must stop. The same request carries on later."""

@@ -4,26 +4,26 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from orchestrator.agents.budget import check_budget
+from orchestrator.agents.conversation import ConversationContext
 from orchestrator.agents.dispatch_log import DispatchLog
 from orchestrator.agents.models import ModelCatalog, expected_models
 from orchestrator.agents.provider_waits import ProviderWaits
 from orchestrator.agents.replies import Reply
 from orchestrator.agents.roles import Role
+from orchestrator.agents.runner import AgentRunner
 from orchestrator.agents.templates import Prompts
 from orchestrator.core.config import Config
+from orchestrator.core.errors import Interrupted
 from orchestrator.core.secrets import Masker
-from orchestrator.opencode import binary
+from orchestrator.opencode import binary, sessions
 from orchestrator.opencode.api import Launch, Server, key_variables, private_paths
-from orchestrator.system import app_folders, diagnostic_log
+from orchestrator.system import diagnostic_log
 from orchestrator.system.journal import Journal
 from orchestrator.system.run_folder import RunFolder
 from orchestrator.system.sandbox.runner import Sandbox
-
-if TYPE_CHECKING:
-    from orchestrator.agents.runner import AgentRunner
 
 
 class AgentRuntime:
@@ -57,7 +57,7 @@ class AgentRuntime:
             project=project,
             agents={role.agent: self.prompts.render(f"{role.name}.system") for role in roles},
             shell=self.sandbox.shell,
-            database=app_folders.sessions(cycle, program.major),
+            database=sessions.database(cycle, program.major),
             models=expected_models(project, config.models),
             mcp=config.mcp,
         )
@@ -73,21 +73,27 @@ class AgentRuntime:
         self.server.close()
         self._folder.close()
 
-    def runner(self, stop: threading.Event, budget_check: Callable[[], None] | None = None) -> "AgentRunner":
+    def runner(self, stop: threading.Event, budget_check: Callable[[], None] | None = None) -> AgentRunner:
         """A runner that `stop` interrupts. A cluster's worker passes a check that asks the coordinator."""
-        from orchestrator.agents.runner import AgentRunner  # httpx loads while the server starts
 
-        return AgentRunner(
+        def may_spend() -> None:
+            if stop.is_set():
+                raise Interrupted("Stopped.")
+            (budget_check or self.check_budget)()
+
+        context = ConversationContext(
             self.server,
-            self.sandbox,
             self.models,
             self.dispatches,
             self._waits,
+            self._config.models.fallback,
             self.mask,
-            self._config,
+            self._config.limits,
+            self._config.mcp,
             stop,
-            budget_check or self.check_budget,
+            may_spend,
         )
+        return AgentRunner(context, self.sandbox)
 
     def check_budget(self) -> None:
         check_budget(self._config.budget, self.dispatches.usages())

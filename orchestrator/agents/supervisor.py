@@ -15,6 +15,7 @@ from orchestrator.core.dispatch import COMMAND_LIMIT, CommandRun, Dispatch, Erro
 from orchestrator.core.errors import OrchestrateError
 from orchestrator.core.secrets import Masker, without_tokens
 from orchestrator.core.text import clip, count, printable
+from orchestrator.opencode import tools
 from orchestrator.opencode.api import AllowedPaths
 from orchestrator.system import diagnostic_log
 
@@ -33,7 +34,6 @@ _REPEAT_WARNING = (
     "Not run: you keep making this same call. If the work is done, reply now. If not, try something else."
 )
 _INCIDENTAL_ARGUMENTS = ("description", "timeout")
-_SUBJECT_ARGUMENTS = ("command", "pattern", "filePath", "path")
 
 log = diagnostic_log.logger(__name__)
 
@@ -123,8 +123,8 @@ class Supervisor:
         self._used_tool = True
         self._gate.provider_answered()
         self.dispatch.used_shell |= "command" in arguments
-        subject = str(next((arguments[name] for name in _SUBJECT_ARGUMENTS if name in arguments), ""))
-        self.dispatch.activity = f"{tool} {subject[:2000].removeprefix(f'{self._allowed_paths.directory}/')}"
+        subject = tools.subject(arguments)[:2000].removeprefix(f"{self._allowed_paths.directory}/")
+        self.dispatch.activity = f"{tool} {subject}"
         self._publish()
         repeats = self._count_repeats(tool, arguments)
         if repeats >= _MAX_REPEATS:

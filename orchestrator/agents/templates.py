@@ -8,9 +8,10 @@ from pathlib import Path
 
 import jinja2
 
+from orchestrator.opencode import user_config
 from orchestrator.skills.catalog import Catalog
 from orchestrator.skills.skill import Skill
-from orchestrator.system import app_folders, files, opencode_config
+from orchestrator.system import app_folders, files
 
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "CONTEXT.md")
 
@@ -66,7 +67,7 @@ class Prompts:
 def _project_instructions(project: Path) -> str:
     """The project's instruction file, followed by those that its OpenCode config names."""
     found = [project / name for name in _INSTRUCTION_FILES if (project / name).is_file()]
-    paths = dict.fromkeys([*found[:1], *opencode_config.instruction_files(project)])
+    paths = dict.fromkeys([*found[:1], *user_config.instruction_files(project)])
     return "\n\n".join(files.read_text(path) for path in paths)
 
 

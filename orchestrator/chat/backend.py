@@ -8,12 +8,12 @@ from dataclasses import asdict
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.chat import bootstrap, bundled_skills, environment, sessions
+from orchestrator.chat import bootstrap, bundled_skills, consent, sessions
 from orchestrator.chat.action_request import ActionRequest, PromptAnswer
 from orchestrator.chat.channel import Hooks, PluginChannel
-from orchestrator.chat.gates import SHELLS, ChatGates
+from orchestrator.chat.gates import ChatGates
 from orchestrator.chat.handoff_status import is_running
-from orchestrator.chat.placement import is_overridden
+from orchestrator.chat.plugins import is_overridden
 from orchestrator.chat.sessions import ChatSession, ChatSessions
 from orchestrator.chat.skill_library import SkillLibrary
 from orchestrator.chat.skill_tools import SkillTools
@@ -21,6 +21,8 @@ from orchestrator.chat.tools import TEXT, ChatTool, ChatToolCall, NeededPermissi
 from orchestrator.chat.wording import ACTIONS, READ_ONLY
 from orchestrator.core.errors import OrchestrateError, Refused
 from orchestrator.core.models import ModelRef
+from orchestrator.opencode import tools, user_config
+from orchestrator.opencode.tools import DEFAULT_AGENT, PLAN_AGENT
 from orchestrator.system import diagnostic_log
 from orchestrator.system.project import locate
 
@@ -40,8 +42,6 @@ _TOOL_DESCRIPTION = (
     "bug; answer, revise, add: the user's words; tell, retry: TASK NOTE; log, diff, skip, undo: TASK; finish: "
     "merge|pr|keep|discard. It confirms decisions with the user itself."
 )
-_DEFAULT_AGENT = "build"
-_PLAN_AGENT = "plan"
 
 
 def serve() -> None:
@@ -56,8 +56,11 @@ class ChatBackend:
         self._channel = channel
         self._folder = os.getcwd()
         # An OpenCode that was started from a chat's shell has a model for its user.
-        self._has_human = not environment.in_chat()
-        environment.mark_as_chat()
+        self._has_human = not consent.in_chat()
+        # To its children, this process is a chat's shell.
+        for name in user_config.SERVER_VARIABLES:
+            os.environ.pop(name, None)
+        os.environ[consent.CHAT_VARIABLE] = "1"
         self._sessions = ChatSessions()
         self._gates = ChatGates(self._folder)
         self._stops: dict[str, threading.Event] = {}
@@ -121,7 +124,7 @@ class ChatBackend:
             self._watch_any_run(chat)
             # A skill tool says what is wrong, when one is called.
             with diagnostic_log.ignoring(OrchestrateError, doing="suggesting skills"):
-                self._library.suggest(chat.memory, agent or _DEFAULT_AGENT, message, text)
+                self._library.suggest(chat.memory, agent or DEFAULT_AGENT, message, text)
 
     def command(self, session: str, child: bool, model: str, name: str, text: str) -> str:
         """Carry out a slash command, and return the message that takes its place."""
@@ -147,7 +150,7 @@ class ChatBackend:
         """
         with self._session(session, model) as chat:
             memory = chat.memory
-            skills = self._library.skills_to_restore(memory, agent or _DEFAULT_AGENT, calls, not child)
+            skills = self._library.skills_to_restore(memory, agent or DEFAULT_AGENT, calls, not child)
             notes = {messages[0]: skills} if messages else {}
             if child or not messages:
                 return {"notes": notes, "hidden": ["orchestrate"] if child else []}
@@ -168,23 +171,20 @@ class ChatBackend:
     def after(self, session: str, child: bool, call: str, tool: str, metadata: dict[str, Any]) -> str | None:
         """Text to add to a tool's result."""
         with self._session(session) as chat:
-            if tool == "question" and metadata.get("answers"):
+            if tool == tools.QUESTION and metadata.get("answers"):
                 chat.has_unanswered_news = False
-            elif tool == "skill" and (folder := metadata.get("dir") or metadata.get("directory")):
+            elif tool == tools.SKILL and (folder := metadata.get("dir") or metadata.get("directory")):
                 name = metadata.get("name") or os.path.basename(folder)
                 chat.memory.loaded[name] = [bundled_skills.address(name, folder), call]
-                return self._library.tool_map()
-            elif tool in SHELLS and not child:
+                return tools.claude_equivalents(self._major)
+            elif tools.name_in_1x(tool) == tools.SHELL and not child:
                 self._watch_any_run(chat)
             return self._gates.after(call)
 
     def needs(self, tool: str, **call: Any) -> list[dict[str, str]]:
         """The permissions that a call of one of our tools needs."""
-        needed = [asdict(each) for each in self._tools[tool].needs(self._call(tool, **call))]
-        return [
-            {**each, "name": "shell"} if self._major > 1 and each["name"] == "bash" else each
-            for each in needed
-        ]
+        needed = self._tools[tool].needs(self._call(tool, **call))
+        return [{**asdict(each), "name": tools.name_in(self._major, each.name)} for each in needed]
 
     def run(self, tool: str, **given: Any) -> str:
         call = self._call(tool, **given)
@@ -220,7 +220,7 @@ class ChatBackend:
                 raise Refused("Only the user's own session drives the pipeline. Report back instead.")
 
             prompt = partial(self._prompt, call)
-            in_plan_mode = call.agent == _PLAN_AGENT
+            in_plan_mode = call.agent == PLAN_AGENT
             request = ActionRequest(call.session, locate(self._folder), action, text, prompt, in_plan_mode)
             return self._actions.perform(request)
 
@@ -265,5 +265,5 @@ class ChatBackend:
 
     def _warm_up(self) -> None:
         with diagnostic_log.ignoring(OrchestrateError, doing="loading the skill matcher"):
-            self._library.matcher(self._library.catalog(_DEFAULT_AGENT))
+            self._library.matcher(self._library.catalog(DEFAULT_AGENT))
         sessions.forget_old()

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from orchestrator.chat.tools import OUTPUTS, ChatTool, ChatToolCall, NeededPermission
 from orchestrator.core.errors import Refused
 from orchestrator.evals.chat_tools import TOOLS
+from orchestrator.opencode import tools
 from orchestrator.system.files import is_inside
 from orchestrator.system.project import locate
 
@@ -40,8 +41,8 @@ def _chat_tool(
             path = os.path.realpath(os.path.join(folder, os.path.expanduser(named)))
             if not is_inside(path, root):
                 around = os.path.join(os.path.dirname(path), "*")
-                needed.append(NeededPermission("external_directory", around, around))
-            needed.append(NeededPermission("edit", os.path.relpath(path, root)))
+                needed.append(NeededPermission(tools.OUTSIDE_PROJECT, around, around))
+            needed.append(NeededPermission(tools.EDIT, os.path.relpath(path, root)))
         return needed
 
     return ChatTool(

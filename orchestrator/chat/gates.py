@@ -3,12 +3,12 @@
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from orchestrator.chat import shell
-from orchestrator.chat.environment import CHAT_VARIABLE
+from orchestrator.chat.consent import CHAT_VARIABLE
 from orchestrator.chat.handoff_status import HandoffStatus, is_running, text_or_error
 from orchestrator.chat.sessions import SessionMemory
 from orchestrator.chat.tools import OUTPUTS
@@ -16,14 +16,12 @@ from orchestrator.chat.wording import ChatWording
 from orchestrator.core.advice import Command
 from orchestrator.core.errors import Refused
 from orchestrator.core.handoff import Handoff
+from orchestrator.opencode import tools
 from orchestrator.system import files
 from orchestrator.system.handoffs import HANDOFF
 from orchestrator.system.project import DEFAULT_CYCLE, Project, locate
 
-SHELLS = ("bash", "shell")
-_EDITORS = ("write", "edit", "multiedit", "patch", "apply_patch")
 _UNAPPROVED = {"design": "spec", "spec": "plan"}
-_IN_A_PATCH = re.compile(r"(?m)^\s*\*\*\* (?:\w+ File|Move to): *(.*\S)")
 _CHANGES_THE_VARIABLE = re.compile(rf"(?:unset|-u)\s*{CHAT_VARIABLE}\b|\b{CHAT_VARIABLE}=")
 _MOVES_WORK = {"merge", "push", "pull", "rebase", "cherry-pick", "reset", "update-ref", "-D", "--force", "-f"}
 _NOT_YOURS = "Only orchestrate writes the handoff and its record. The phase moves when a gate is passed."
@@ -43,10 +41,11 @@ class ChatGates:
 
     def before(self, memory: SessionMemory, call: str, tool: str, arguments: Mapping[str, Any]) -> None:
         """Raises Refused."""
-        if tool in _EDITORS or tool.startswith("skill_"):
-            for path in _edited(arguments):
+        if tool in tools.EDITORS or tool.startswith("skill_"):
+            outputs = [str(arguments[name]) for name in OUTPUTS if arguments.get(name)]
+            for path in (*tools.named_paths(arguments), *outputs):
                 self._check_write(memory, os.path.join(self._folder, os.path.expanduser(path)))
-        elif tool in SHELLS:
+        elif tools.name_in_1x(tool) == tools.SHELL:
             folder = os.path.join(self._folder, str(arguments.get("workdir") or ""))
             line = str(arguments.get("command", ""))
             commands = list(shell.commands(line, folder))
@@ -130,14 +129,6 @@ def _check_design(project: Project, cycle: str, path: str) -> None:
         f"{_UNAPPROVED[status.state]}, so {name} stays as it is. For other work, they can allow edits with "
         f"{unlock}, or use another session."
     )
-
-
-def _edited(arguments: Mapping[str, Any]) -> Iterator[str]:
-    for name, value in arguments.items():
-        if name in ("filePath", "path", *OUTPUTS) and value:
-            yield str(value)
-        elif name.startswith("patch"):
-            yield from _IN_A_PATCH.findall(str(value))
 
 
 def _state(text: str | None) -> str | None:

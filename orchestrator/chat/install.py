@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from orchestrator.chat.placement import plugin_path
+from orchestrator.chat.plugins import plugin_path
 from orchestrator.core.errors import Refused
 from orchestrator.skills.install import Installer
 from orchestrator.skills.sources import BUNDLED

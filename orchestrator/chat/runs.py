@@ -7,7 +7,7 @@ import time
 from orchestrator.agents.models import MODEL_VARIABLE
 from orchestrator.chat import reports
 from orchestrator.chat.channel import PluginChannel
-from orchestrator.chat.environment import CHAT_VARIABLE
+from orchestrator.chat.consent import CHAT_VARIABLE
 from orchestrator.chat.sessions import ChatSession
 from orchestrator.chat.wording import ChatWording
 from orchestrator.core.errors import OrchestrateError, Refused

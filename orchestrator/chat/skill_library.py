@@ -11,6 +11,7 @@ from orchestrator.chat.sessions import SessionMemory
 from orchestrator.chat.tools import tagged
 from orchestrator.core.errors import OrchestrateError
 from orchestrator.core.text import one_line
+from orchestrator.opencode import tools
 from orchestrator.system import diagnostic_log
 
 if TYPE_CHECKING:
@@ -81,19 +82,7 @@ class SkillLibrary:
         ):
             more = f" and {len(names) - _FILES_LISTED} more" if len(names) > _FILES_LISTED else ""
             head += [f"{label}: {', '.join(names[:_FILES_LISTED])}{more}"] if names else []
-        return tagged("skill", "\n".join((*head, self.tool_map(), "", skill.body())))
-
-    def tool_map(self) -> str:
-        newer = self._major > 1
-        renamed = {
-            "Bash": "shell" if newer else "bash",
-            "Task": "subagent" if newer else "task",
-            "TodoWrite": "a checklist in your reply" if newer else "todowrite",
-            "Skill": "skill",
-            "AskUserQuestion": "question",
-        }
-        pairs = "; ".join(f"{theirs} is {ours}" for theirs, ours in renamed.items())
-        return f"Claude's tools here: {pairs}; Read, Write, Edit, Glob, Grep and WebFetch are in lower case."
+        return tagged("skill", "\n".join((*head, tools.claude_equivalents(self._major), "", skill.body())))
 
     def skills_to_restore(
         self, memory: SessionMemory, agent: str, calls: Collection[str], top_level: bool

@@ -10,6 +10,7 @@ from orchestrator.chat.skill_library import SkillLibrary
 from orchestrator.chat.tools import TEXT, TEXTS, ChatTool, ChatToolCall, NeededPermission, schema, tagged
 from orchestrator.core.errors import Refused
 from orchestrator.core.text import clip, one_line
+from orchestrator.opencode import tools
 from orchestrator.system import diagnostic_log
 
 if TYPE_CHECKING:
@@ -54,18 +55,17 @@ class SkillTools:
         }
 
     def one_for_each(self) -> dict[str, ChatTool]:
-        from orchestrator.skills.permissions import tool_name
 
         # No agent's rules apply yet: OpenCode hides the tools that one may not use.
         return {
-            tool_name(skill): ChatTool(
+            skill.tool_name: ChatTool(
                 one_line(skill.description, 1024),
                 schema(),
                 partial(self._use, name=str(skill.folder)),
                 partial(self._may_load, name=str(skill.folder)),
             )
             for skill in reversed(self._library.catalog("").copies)
-            if skill.offered and _TOOL_NAME.fullmatch(tool_name(skill))
+            if skill.offered and _TOOL_NAME.fullmatch(skill.tool_name)
         }
 
     def _skill(self, call: ChatToolCall, name: str | None = None) -> "Skill":
@@ -113,12 +113,11 @@ class SkillTools:
         return f"Exit code {done.code}.\n{output}" if done.code else output or "It printed nothing."
 
     def _may_load(self, call: ChatToolCall, name: str | None = None) -> list[NeededPermission]:
-        from orchestrator.skills.permissions import tool_name
 
         skill = self._skill(call, name)
-        needed = [NeededPermission("skill", skill.name, skill.name)]
+        needed = [NeededPermission(tools.SKILL, skill.name, skill.name)]
         if name:
-            needed.append(NeededPermission(tool_name(skill)))
+            needed.append(NeededPermission(skill.tool_name))
         return needed
 
     def _may_run(self, call: ChatToolCall) -> list[NeededPermission]:
@@ -129,4 +128,4 @@ class SkillTools:
         inside = f"scripts/{script}" if script not in files and f"scripts/{script}" in files else script
         program = shlex.quote(str((skill.folder / inside.replace("\0", "")).resolve()))
         command = " ".join((program, *map(shlex.quote, call.arguments.get("arguments", ()))))
-        return [*self._may_load(call), NeededPermission("bash", command, f"{program} *")]
+        return [*self._may_load(call), NeededPermission(tools.SHELL, command, f"{program} *")]

@@ -15,6 +15,7 @@ from orchestrator.core.advice import ABANDON, Advice, Command
 from orchestrator.core.dispatch import Usage
 from orchestrator.core.errors import Refused
 from orchestrator.core.text import count, one_line
+from orchestrator.opencode import user_config
 from orchestrator.pipeline import api
 from orchestrator.pipeline.cycle import make_folder
 from orchestrator.pipeline.run import RunOptions
@@ -25,7 +26,7 @@ from orchestrator.system.project import Project
 
 _STARTS_WITH_AN_OPTION = re.compile(r"--(spec|plan|issue|yes|finish|jobs|step|accept-red|commit)\b")
 _FILES_NAMED = 8
-_NOT_THE_USERS_WORK = (".skillful/", ".opencode/")
+_NOT_THE_USERS_WORK = (".skillful/", f"{user_config.PROJECT_FOLDER}/")
 
 
 @dataclass(frozen=True)

@@ -25,13 +25,13 @@ def install(user: bool, skill_tools: bool | None, eval_tools: bool | None) -> No
       orchestrate install
       orchestrate install --project --skill-tools
     """
-    from orchestrator.chat import clashes
+    from orchestrator.chat import plugins
     from orchestrator.chat.install import PluginFiles
 
     installation = PluginFiles(Path.cwd(), user)
     for line in installation.install(skill_tools=skill_tools, eval_tools=eval_tools):
         tell(line)
-    for warning in clashes.warnings(Path.cwd(), installation.settings()["eval_tools"]):
+    for warning in plugins.clash_warnings(Path.cwd(), installation.settings()["eval_tools"]):
         tell(f"Warning: {warning}")
     tell('Restart OpenCode. Then say "let\'s build …" or "where were we?", or type /orchestrate.')
 

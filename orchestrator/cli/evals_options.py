@@ -12,6 +12,7 @@ import click
 
 from orchestrator.cli.skills_output import say, text
 from orchestrator.core.text import one_line
+from orchestrator.opencode.tools import DEFAULT_AGENT
 
 if TYPE_CHECKING:
     from orchestrator.evals.eval_run import EvalOptions
@@ -52,7 +53,9 @@ writer_option = click.option(
     metavar="PROVIDER/MODEL",
     help="Default: your config's judge, else OpenCode's default.",
 )
-agent_option = click.option("--agent", default="build", type=text, help="The OpenCode agent. Default: build.")
+agent_option = click.option(
+    "--agent", default=DEFAULT_AGENT, type=text, help=f"The OpenCode agent. Default: {DEFAULT_AGENT}."
+)
 alone_option = click.option("--alone", is_flag=True, help="Leave your other skills out of the listing.")
 yes_option = click.option(
     "--yes", "waives", is_flag=True, help="Allow tools that your OpenCode always asks about."
@@ -97,7 +100,7 @@ def find(skill: str) -> "SkillUnderTest":
 
 def options(given: dict[str, Any]) -> "EvalOptions":
     """Removes the shared options from `given`, and returns them."""
-    from orchestrator.cli import consent
+    from orchestrator.chat import consent
     from orchestrator.evals.eval_run import EvalOptions
 
     if given.get("waives"):

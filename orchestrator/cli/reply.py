@@ -4,7 +4,7 @@ import os
 
 import click
 
-from orchestrator.cli import consent
+from orchestrator.chat import consent
 from orchestrator.cli.completion import task_ids
 from orchestrator.cli.terminal import show, tell
 from orchestrator.pipeline import api

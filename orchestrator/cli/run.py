@@ -10,8 +10,8 @@ from typing import Any
 
 import click
 
-from orchestrator.chat.environment import in_chat
-from orchestrator.cli import consent
+from orchestrator.chat import consent
+from orchestrator.chat.consent import in_chat
 from orchestrator.cli.terminal import Terminal, show, tell
 from orchestrator.cluster import setup
 from orchestrator.core import advice, guidance

@@ -38,6 +38,10 @@ class Misconfigured(OrchestrateError):
     kind = "error"
 
 
+class ServerError(Misconfigured):
+    """The server that runs our agents died, or answered with an error of its own."""
+
+
 class Waiting(OrchestrateError):
     """The run cannot go on until the user has answered a question."""
 

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from orchestrator.opencode.tools import DEFAULT_AGENT
+
 if TYPE_CHECKING:
     from orchestrator.evals.eval_run import EvalOptions
     from orchestrator.evals.review import ReviewSource
@@ -62,7 +64,7 @@ class _EvalArguments(_SkillArguments):
     triggerThreshold: float = Field(default=0.5, gt=0, le=1)
     triggerOnly: bool = Field(default=True, description="End a run when the skill loads")
     model: str | None = Field(default=None, description="provider/model")
-    agent: str = "build"
+    agent: str = DEFAULT_AGENT
 
 
 class _OptimizeArguments(_EvalArguments):
@@ -129,7 +131,8 @@ class _RemoveGoldArguments(_NoArguments):
 @_tool
 def skill_validate(given: _SkillArguments, folder: Path) -> object:
     """Check that a skill loads in OpenCode and meets the Agent Skills spec."""
-    from orchestrator.skills import frontmatter, validation
+    from orchestrator.opencode import frontmatter
+    from orchestrator.skills import validation
 
     path = _path(folder, given.skillPath)
     report = validation.check(str(path / frontmatter.FILE_NAME if path.is_dir() else path), strict=True)
@@ -139,10 +142,10 @@ def skill_validate(given: _SkillArguments, folder: Path) -> object:
 @_tool
 def skill_parse(given: _SkillArguments, folder: Path) -> object:
     """Read a skill's name, description and whole SKILL.md."""
-    from orchestrator.skills import frontmatter
+    from orchestrator.opencode import frontmatter
 
     skill = _subject(given, folder).skill
-    text = frontmatter.decode(frontmatter.read_bytes(skill.path))
+    text = frontmatter.read_text(skill.path)
     return {"name": skill.name, "description": skill.description, "content": text, "contentLength": len(text)}
 
 

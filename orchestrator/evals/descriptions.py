@@ -4,7 +4,7 @@ import re
 
 from orchestrator.core.errors import Refused
 from orchestrator.core.text import one_line
-from orchestrator.skills import frontmatter, js_yaml
+from orchestrator.opencode import frontmatter, js_yaml
 from orchestrator.skills.skill import Skill
 from orchestrator.system import files
 

@@ -120,7 +120,7 @@ class EvalRun:
                 raise RunPaused(
                     "provider",
                     f"Paused: {failures_in_a_row} runs in a row failed. The last: {one_line(outcome.error, 400)}\n",
-                    advice.resume(f"Put that right (`{binary.typed()} auth login` renews a login)"),
+                    advice.resume(f"Put that right ({binary.login_command()} renews a login)"),
                 )
 
         loop.run(start_due_jobs, on_result)
@@ -190,7 +190,7 @@ def _configured(config: Config, options: EvalOptions) -> Config:
     for name in (*options.models, *filter(None, [options.judge])):
         if not all(name.partition("/")):
             raise Misconfigured(
-                f"Write the model `{one_line(name)}` as provider/model; see `{binary.typed()} models`."
+                f"Write the model `{one_line(name)}` as provider/model; see {binary.models_command()}."
             )
     judge = options.judge or config.models.judge or next(reversed(config.models.ladder), None)
     cost = config.budget.cost if options.budget is None else options.budget

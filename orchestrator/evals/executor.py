@@ -23,10 +23,9 @@ from orchestrator.core.text import clip, one_line
 from orchestrator.evals import roles
 from orchestrator.evals.jobs import EvalJob, EvalOutcome, RoleJob, Trial
 from orchestrator.evals.observer import TrialObserver
-from orchestrator.evals.scratch_projects import SKILL_PATHS, ScratchProjectPool
+from orchestrator.evals.scratch_projects import ScratchProjectPool
+from orchestrator.opencode import frontmatter
 from orchestrator.opencode.api import eval_launch_options
-from orchestrator.skills import frontmatter
-from orchestrator.system import diagnostic_log
 from orchestrator.system.journal import Journal
 
 _TEXT_CHARACTERS = 100_000
@@ -60,9 +59,7 @@ class EvalJobRunner:
             context.journal,
             context.cycle,
             prompts=Prompts(context.project, [roles.PROMPTS]),
-            skill_paths=SKILL_PATHS,
             **eval_launch_options(Path(context.journal.path).parent, context.cycle, self._plugins),
-            config={"agent": _agent_files(context.project)},
         )
         self._projects = ScratchProjectPool(self.runtime, context.config.jobs)
 
@@ -116,7 +113,7 @@ class EvalJobRunner:
                 found["transcript"], found["failed_calls"] = observer.transcript()
                 found["files"], found["left_out"] = project.outputs(trial.files)
             if trial.plugins and (copy := project.copy_of(trial.skill)) and not copy.built_in:
-                found["skill_text"] = frontmatter.decode(frontmatter.read_bytes(copy.path))
+                found["skill_text"] = frontmatter.read_text(copy.path)
             return EvalOutcome(
                 usage=dispatch.usage.plus(dispatch.usage_before),  # without sessions that a fault cut off
                 seconds=dispatch.seconds,
@@ -143,20 +140,6 @@ class EvalJobRunner:
     def _failed(self, attempt: str, reason: str) -> EvalOutcome:
         dispatch = self.runtime.dispatches.get(attempt)
         return EvalOutcome(error=reason, usage=dispatch.usage if dispatch else Usage())
-
-
-def _agent_files(project: Path) -> dict[str, Any]:
-    """The project's Markdown agents, as config: our servers read no `.opencode` folder."""
-    agents = {}
-    for path in sorted(project.glob(".opencode/agent*/*.md")):
-        try:
-            document = frontmatter.split(frontmatter.decode(frontmatter.read_bytes(path)))
-        except frontmatter.SkillLoadError:
-            diagnostic_log.note_ignored("reading a skill's front matter")
-            continue
-        plain = {k: v for k, v in document.fields.items() if isinstance(v, str | int | float | dict)}
-        agents[path.stem] = {**plain, **({"prompt": document.body.strip()} if document.body.strip() else {})}
-    return agents
 
 
 class EvalExecutor(Protocol):

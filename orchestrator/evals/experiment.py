@@ -18,6 +18,7 @@ from orchestrator.evals.eval_run import EvalRun
 from orchestrator.evals.jobs import EvalFile, EvalOutcome, RoleJob, SkillCopy, Trial, as_text
 from orchestrator.evals.subject import SkillUnderTest, to_skill_set
 from orchestrator.evals.tasks import EvalTask
+from orchestrator.opencode.tools import DEFAULT_AGENT
 from orchestrator.skills.names import to_text
 from orchestrator.system import files, locks
 
@@ -49,7 +50,7 @@ class Experiment:
     hidden: Sequence[Path] = ()
     """More places with answers in them."""
     runs: int = 3
-    agent: str = "build"
+    agent: str = DEFAULT_AGENT
     seconds: float | None = None
     waives: bool = False
     compare: bool = True

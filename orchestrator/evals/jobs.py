@@ -9,6 +9,7 @@ from pydantic import AfterValidator, ConfigDict, Field, JsonValue
 
 from orchestrator.core.dispatch import Usage
 from orchestrator.core.value import Value
+from orchestrator.opencode.tools import DEFAULT_AGENT
 from orchestrator.skills.names import to_path
 
 
@@ -92,7 +93,7 @@ class Trial(_Job):
     prompt: str
     skill: str
     """The skill under test. If the skill set lacks it, the agent must not see it, unless a plugin brings it."""
-    agent: str = "build"
+    agent: str = DEFAULT_AGENT
     goal: Literal["load", "answer", "finish"] = "load"
     """`load` ends the run when the skill loads. Only `finish` brings back a transcript and files."""
     patience: int | None = None

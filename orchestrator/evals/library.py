@@ -10,7 +10,8 @@ from orchestrator.core.errors import Refused
 from orchestrator.core.text import one_line
 from orchestrator.evals import documents
 from orchestrator.evals.documents import CamelRecord
-from orchestrator.system import app_folders, locks, opencode_config
+from orchestrator.opencode import user_config
+from orchestrator.system import app_folders, locks
 
 SIZE = 50
 EXAMPLES = 5
@@ -33,7 +34,7 @@ class LibraryEntry(CamelRecord):
 
 
 def path() -> Path:
-    return opencode_config.global_folder() / "gold-standards.json"
+    return user_config.global_folder() / "gold-standards.json"
 
 
 def entries() -> list[LibraryEntry]:

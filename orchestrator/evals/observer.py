@@ -13,16 +13,13 @@ from orchestrator.evals.jobs import ObservedCall, Trial
 from orchestrator.evals.scratch_projects import ScratchProject
 from orchestrator.opencode.api import (
     AgentToolCall,
-    Rule,
     Server,
     Session,
     blanket_asks,
     denies_skill,
-    session_tree,
-    transcript,
     unattended_rules,
-    was_cut,
 )
+from orchestrator.opencode.tools import SKILL, Rule
 
 _STEP_CHARACTERS = 4000
 _TRANSCRIPT_CHARACTERS = 100_000
@@ -62,19 +59,19 @@ class TrialObserver:
         return f"`{call.tool}` is off here. Do without it."
 
     def usage(self) -> Usage | None:
-        client = self._server.client
+        client = self._server.client()
         return total(filter(None, map(client.usage, self._sessions())))
 
     def was_disturbed(self) -> bool:
         """A whole task costs too much to repeat after a passing fault, which a user would have met too."""
-        return self._trial.goal == "load" and was_cut(self._server.client, self._session)
+        return self._trial.goal == "load" and self._server.client().was_cut(self._session)
 
     def transcript(self) -> tuple[str, int]:
         """As Markdown, and how many tool calls failed."""
         blocks, failed = [], 0
         for session in self._sessions():
             blocks.append("# The agent" if session.id == self._session.id else "# A subagent")
-            for step in transcript(self._server.client, session):
+            for step in self._server.client().transcript(session):
                 failed += step.failed
                 text = clip(step.text, _STEP_CHARACTERS)
                 if step.tool:
@@ -85,12 +82,12 @@ class TrialObserver:
         return clip("\n\n".join(blocks), _TRANSCRIPT_CHARACTERS), failed
 
     def _sessions(self) -> list[Session]:
-        return session_tree(self._server.client, self._session) if self._has_subagents else [self._session]
+        return self._server.client().session_tree(self._session) if self._has_subagents else [self._session]
 
     def _skill_loaded_by(self, call: AgentToolCall) -> str:
         for skill in self._project.listed:
             if call.loads(skill, self._project.allowed_paths.directory):
-                return "" if Rule("skill", skill.id, "deny") in self.rules else skill.name
+                return "" if Rule(SKILL, skill.id, "deny") in self.rules else skill.name
         return ""
 
     def _session_rules(self) -> list[Rule]:
@@ -106,12 +103,12 @@ class TrialObserver:
         rules = unattended_rules(project.rules, waived, project.allowed_paths)
         for each in project.listed:
             if not (each.built_in or trial.plugins or each.path.is_relative_to(project.skills)):
-                rules.append(Rule("skill", each.id, "deny"))
+                rules.append(Rule(SKILL, each.id, "deny"))
             elif each is project.copy_of(trial.skill):
                 if denies_skill(project.rules, each):
                     raise Misconfigured(
                         f"Your OpenCode configuration denies the skill {one_line(each.id)} to the agent {self.agent}, "
                         "so it could never load. Change `permission.skill`, or choose another agent with --agent."
                     )
-                rules.append(Rule("skill", each.id, "allow"))  # the typed command answers an `ask`
+                rules.append(Rule(SKILL, each.id, "allow"))  # the typed command answers an `ask`
         return rules

@@ -13,27 +13,19 @@ from orchestrator.agents.runtime import AgentRuntime
 from orchestrator.core.errors import Misconfigured, OrchestrateError
 from orchestrator.core.text import one_line
 from orchestrator.evals.jobs import EvalFile, SkillSet, Trial
-from orchestrator.opencode.api import (
-    AllowedPaths,
-    ListedSkill,
-    Rule,
-    agent_names,
-    hides_denied_skills,
-    wait_for_skill,
-)
-from orchestrator.skills.frontmatter import FILE_NAME
+from orchestrator.opencode.api import AllowedPaths, ListedSkill, wait_for_skill
+from orchestrator.opencode.frontmatter import FILE_NAME
+from orchestrator.opencode.tools import DEFAULT_AGENT, Rule
+from orchestrator.opencode.user_config import PROJECT_FOLDER
 from orchestrator.skills.names import nearest, to_path, to_text
 from orchestrator.skills.scan import SKIPPED
 from orchestrator.system import diagnostic_log
 from orchestrator.system.files import MEGABYTE
 from orchestrator.system.sandbox.runner import SandboxedFolder
 
-SKILL_PATHS = ("../skills", ".opencode/skills")
-"""Ours lie outside the project, so that a search of it finds none. Plugins install theirs inside."""
-
 OUTPUT_BYTES = 25 * MEGABYTE
 OUTPUT_FILES = 500
-_NOT_OUTPUT = SKIPPED | {".opencode", ".venv", "venv", ".pytest_cache"}
+_NOT_OUTPUT = SKIPPED | {PROJECT_FOLDER, ".venv", "venv", ".pytest_cache"}
 
 
 class ScratchProject:
@@ -63,7 +55,7 @@ class ScratchProject:
         """Leave the project holding these files and no others."""
         if self.is_dirty:
             for entry in (*self.allowed_paths.directory.iterdir(), *self.allowed_paths.scratch.iterdir()):
-                if entry.name != ".opencode":
+                if entry.name != PROJECT_FOLDER:
                     _remove(entry)
         for file in files:
             file.write(self.allowed_paths.directory)
@@ -148,7 +140,7 @@ class ScratchProjectPool:
         if is_copied and not found:
             raise Misconfigured(f"OpenCode does not load {name}. `orchestrate skills validate` says why.")
         is_not_ours = found and not found.path.is_relative_to(project.skills)
-        if found and is_not_ours and (is_copied or not hides_denied_skills(self._runtime.server)):
+        if found and is_not_ours and (is_copied or not self._runtime.server.client().hides_denied_skills):
             raise Misconfigured(
                 f"OpenCode lists another skill named {name} ({to_text(found.path)}), which would spoil the "
                 "result. Rename yours, or turn off the plugin that brings the other."
@@ -167,16 +159,17 @@ class ScratchProjectPool:
         project, server = self._create(skill_set, trial.hidden), self._runtime.server
         directory = project.allowed_paths.directory
         server.require_guard(directory)
-        project.rules = server.client.rules(directory, "build")  # 2.x has loaded once this agent is there
-        if trial.agent != "build":
-            if trial.agent not in (agents := agent_names(server.client, directory)):
+        client = server.client()
+        project.rules = client.rules(directory, DEFAULT_AGENT)  # 2.x has loaded once this agent is there
+        if trial.agent != DEFAULT_AGENT:
+            if trial.agent not in (agents := client.agent_names(directory)):
                 raise Misconfigured(
                     f"OpenCode has no agent `{one_line(trial.agent)}`. {nearest(trial.agent, agents)}"
                     "Name one of yours with --agent, or leave it out."
                 )
-            project.rules = server.client.rules(directory, trial.agent)
+            project.rules = client.rules(directory, trial.agent)
         has_skill = any(skill.name == trial.skill for skill in skill_set.skills)
-        project.listed = wait_for_skill(server, directory, trial.skill if has_skill else None)
+        project.listed = wait_for_skill(client, directory, trial.skill if has_skill else None)
         return project
 
     def _discard(self, project: ScratchProject) -> None:

@@ -10,9 +10,10 @@ from orchestrator.core.errors import Refused
 from orchestrator.core.text import clip
 from orchestrator.evals import descriptions
 from orchestrator.evals.jobs import EvalFile, SkillCopy, SkillSet
-from orchestrator.skills import bundle, fragments, frontmatter, names
+from orchestrator.opencode import frontmatter
+from orchestrator.opencode.frontmatter import FILE_NAME
+from orchestrator.skills import bundle, fragments, names
 from orchestrator.skills.catalog import Catalog
-from orchestrator.skills.frontmatter import FILE_NAME
 from orchestrator.skills.skill import Skill
 from orchestrator.system import app_folders, files
 from orchestrator.system.project import locate
@@ -74,7 +75,7 @@ class SkillUnderTest:
 
     def copy(self, description: str | None = None, whole: bool = True) -> SkillCopy:
         """As it would be installed, less the `evals` folder, which holds the answers."""
-        text = _markdown(self.skill, frontmatter.decode(frontmatter.read_bytes(self.skill.path)))
+        text = _markdown(self.skill, frontmatter.read_text(self.skill.path))
         text = text if description is None else descriptions.replaced(text, description)
         rest = [
             file.model_copy(

@@ -16,6 +16,7 @@ from orchestrator.evals.jobs import EvalOutcome, Trial
 from orchestrator.evals.queries import Query
 from orchestrator.evals.stats import Rate
 from orchestrator.evals.subject import SkillUnderTest
+from orchestrator.opencode.tools import DEFAULT_AGENT
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class TriggerSettings:
     runs: int = 3
     threshold: float = 0.5
     """A query triggers the skill if at least this share of its runs load it."""
-    agent: str = "build"
+    agent: str = DEFAULT_AGENT
     seconds: float | None = 300
     patience: int = 20
     """A run that makes this many tool calls without loading the skill is a miss."""

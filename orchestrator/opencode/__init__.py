@@ -1,1 +1,1 @@
-"""All that knows OpenCode: finding the program, running a server, and talking to it. Start at `api`."""
+"""All that knows OpenCode: its program, files and tools. `api` is the way to a running server."""

@@ -4,22 +4,19 @@ import os
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from orchestrator.opencode import binary
-from orchestrator.opencode.client import Rule
-from orchestrator.opencode.inspection import ListedSkill, listed_skills
-from orchestrator.opencode.permissions import READING_TOOLS, AllowedPaths, session_rules
-from orchestrator.opencode.server import Server
+from orchestrator.opencode import binary, tools
+from orchestrator.opencode.client import Client, ListedSkill
+from orchestrator.opencode.permissions import AllowedPaths, last_action, session_rules
+from orchestrator.opencode.tools import Rule
+from orchestrator.opencode.user_config import PROJECT_FOLDER
 
 # 1.x turns a malformed call into one of `invalid`, which tells the model what was wrong.
-_HARMLESS = (*READING_TOOLS, "list", "skill", "task", "todowrite", "webfetch", "websearch", "invalid")
-_SANDBOXED = ("bash", "write", "edit", "multiedit", "patch", "apply_patch")
+_HARMLESS = (*tools.READING, "list", "skill", "task", "todowrite", "webfetch", "websearch", "invalid")
+_SANDBOXED = (tools.SHELL, *tools.EDITORS)
 _NEED_A_PERSON = ("question", "plan_enter", "plan_exit")
-_NAMES_IN_1X = {"shell": "bash", "subagent": "task"}
-_SUBJECT_ARGUMENTS = ("command", "url", "pattern", "filePath", "path", "name", "id", "query", "description")
 _LISTING_SECONDS = 10
 
 
@@ -33,8 +30,7 @@ class AgentToolCall:
 
     @classmethod
     def of(cls, tool: str, arguments: dict[str, Any]) -> "AgentToolCall":
-        subject = next((arguments[key] for key in _SUBJECT_ARGUMENTS if key in arguments), "")
-        return cls(_NAMES_IN_1X.get(tool, tool), str(subject))
+        return cls(tools.name_in_1x(tool), tools.subject(arguments))
 
     @property
     def may_change_files(self) -> bool:
@@ -64,23 +60,24 @@ def eval_launch_options(folder: Path, name: str, plugins: Sequence[str]) -> dict
     major = binary.find().major
     if not plugins and major == 1:
         plugins = [Path(__file__).with_name("only_our_skills.js").as_uri()]
-    database = folder / f"sessions-{name}-v{major}.db"
-    return {"database": database, "plugins": plugins, "lean_tools": False, "project_agents": True}
+    return {
+        "database": folder / f"sessions-{name}-v{major}.db",
+        "plugins": plugins,
+        "lean_tools": False,
+        "project_agents": True,
+        # Our copies lie outside the project, so that a search of it finds none. Plugins install theirs inside.
+        "skill_paths": ("../skills", f"{PROJECT_FOLDER}/skills"),
+    }
 
 
-def wait_for_skill(server: Server, directory: Path, name: str | None) -> list[ListedSkill]:
+def wait_for_skill(client: Client, directory: Path, name: str | None) -> list[ListedSkill]:
     """The listed skills. 2.x finds them in the background, so it is given time to list `name`."""
-    deadline = time.monotonic() + (0 if server.binary.major == 1 else _LISTING_SECONDS)
+    deadline = time.monotonic() + (_LISTING_SECONDS if client.loads_in_background else 0)
     while True:
-        listed = listed_skills(server.client, directory)
+        listed = client.skills(directory)
         if name is None or any(each.name == name for each in listed) or time.monotonic() > deadline:
             return listed
         time.sleep(0.02)
-
-
-def hides_denied_skills(server: Server) -> bool:
-    """2.x hides a skill from a session that may not load it. 1.x lists it all the same."""
-    return server.binary.major > 1
 
 
 def unattended_rules(own_rules: Sequence[Rule], waived: Sequence[str], paths: AllowedPaths) -> list[Rule]:
@@ -91,7 +88,4 @@ def unattended_rules(own_rules: Sequence[Rule], waived: Sequence[str], paths: Al
 
 
 def denies_skill(rules: Sequence[Rule], skill: ListedSkill) -> bool:
-    actions = [
-        r.action for r in rules if fnmatchcase("skill", r.permission) and fnmatchcase(skill.id, r.pattern)
-    ]
-    return actions[-1:] == ["deny"]
+    return last_action(rules, tools.SKILL, skill.id) == "deny"

@@ -52,6 +52,14 @@ def typed() -> str:
     return shlex.quote(str(fetched.path)) if fetched else "opencode"
 
 
+def login_command() -> str:
+    return f"`{typed()} auth login`"
+
+
+def models_command() -> str:
+    return f"`{typed()} models`"
+
+
 def find() -> Binary:
     return installed() or fetch(PINNED)
 
@@ -86,17 +94,8 @@ def _fetch(package: str, name: str, program: str) -> Path:
         if target.exists():
             return target
         print(f"Fetching {package} into {target.parent} …", file=sys.stderr)
-        command = [
-            "npm",
-            "install",
-            "--prefix",
-            scratch,
-            "--ignore-scripts",
-            "--no-audit",
-            "--no-fund",
-            package,
-        ]
-        done = processes.run(command, Path(scratch), _FETCH_SECONDS)
+        options = ["--prefix", scratch, "--ignore-scripts", "--no-audit", "--no-fund"]
+        done = processes.run(["npm", "install", *options, package], Path(scratch), _FETCH_SECONDS)
         # npm installs every build that might suit this machine; the one with the shortest name is the fastest.
         builds = sorted(Path(scratch).glob(f"node_modules/**/bin/{program}"), key=lambda path: len(str(path)))
         build = next((path for path in builds if path.stat().st_size > files.MEGABYTE and _runs(path)), None)

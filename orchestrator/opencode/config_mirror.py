@@ -10,20 +10,19 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-from orchestrator.system import files, opencode_config
-
-_SKILL_FOLDERS = ("skill", "skills")
+from orchestrator.opencode import user_config
+from orchestrator.system import files
 
 
 def environment(major: int, private: Path, hide_skills: bool) -> dict[str, str]:
     """Make the mirrors that are needed in the folder `private`, and return the variables that name them."""
-    hidden = _SKILL_FOLDERS if hide_skills else ()
+    hidden = user_config.SKILL_FOLDERS if hide_skills else ()
 
     def has_hidden_entries(folder: Path) -> bool:
         return any((folder / name).exists() for name in hidden)
 
     env = {}
-    real, home, extra = opencode_config.global_folder(), Path.home(), os.environ.get("OPENCODE_CONFIG_DIR")
+    real, home, extra = user_config.global_folder(), Path.home(), os.environ.get("OPENCODE_CONFIG_DIR")
     if has_hidden_entries(real) or (major == 1 and not _needs_npm_install(real)):
         env["XDG_CONFIG_HOME"] = _mirror(real.parent, private / "config", [real.name])
         _mirror_config(real, private / "config" / real.name, hidden)
@@ -39,7 +38,7 @@ def _needs_npm_install(folder: Path) -> bool:
     """Whether the user has plugins or tools of their own that import packages."""
     if any((folder / name).exists() for name in ("node_modules", "package.json", "tool", "tools")):
         return True
-    plugins = folder.glob("plugin*/*.[jt]s")
+    plugins = folder.glob(user_config.PLUGIN_FILES)
     return any("@opencode-ai/plugin" in plugin.read_text(errors="replace") for plugin in plugins)
 
 

@@ -7,8 +7,8 @@ from urllib.parse import quote
 
 import httpx
 
+from orchestrator.core.errors import ServerError
 from orchestrator.core.text import one_line
-from orchestrator.opencode.errors import ServerError
 from orchestrator.system import diagnostic_log
 
 

@@ -11,9 +11,9 @@ from typing import Any
 
 from orchestrator.core.models import ModelRef
 from orchestrator.opencode import binary as binaries
-from orchestrator.opencode import catalogue, config_mirror, user_data
+from orchestrator.opencode import catalogue, config_mirror, frontmatter, user_config, user_data
 from orchestrator.opencode.binary import Binary
-from orchestrator.system import files, opencode_config
+from orchestrator.system import diagnostic_log, files
 
 OURS = "ORCHESTRATE_GUARD"
 """Set in servers that we start, and nowhere else."""
@@ -64,18 +64,13 @@ class Launch:
     plugins: Sequence[str] = ()
     """Further plugins, as OpenCode's config names them."""
     project_agents: bool = False
-    """Whether the agents in the project's config can be asked for."""
-    config: Mapping[str, Any] = field(default_factory=dict)
+    """Whether the project's own agents, in its config and its Markdown files, can be asked for."""
     env: Mapping[str, str] = field(default_factory=dict)
-
-
-def user_config(project: Path) -> dict[str, Any]:
-    return opencode_config.load(project, project)
 
 
 def key_variables(project: Path) -> set[str]:
     """Variables that the user's providers and MCP servers take their secrets from."""
-    config = user_config(project)
+    config = user_config.load(project, project)
     sections = json.dumps([config.get(key) for key in ("provider", "providers", "mcp")])
     named = set(re.findall(r"\{env:(\w+)\}", sections))
     return {name for name in named if not re.fullmatch("HOME|PATH|USER|PWD|SHELL|XDG_.*", name)}
@@ -85,7 +80,7 @@ def trimmed_catalogue(binary: Binary, launch: Launch) -> dict[str, Any] | None:
     """The model catalogue with only the providers in use. None if OpenCode is to use its own."""
     if binary.major > 1 or not launch.models:
         return None
-    config = user_config(launch.project)
+    config = user_config.load(launch.project, launch.project)
     compaction = config.get("agent", {}).get("compaction", {}).get("model")
     providers = {ModelRef.parse(name).provider for name in (*launch.models, compaction) if name}
     return catalogue.trimmed(binary, providers, config.get("provider", {}))
@@ -116,19 +111,20 @@ def environment(
 
 def _config(binary: Binary, launch: Launch, private: Path) -> dict[str, Any]:
     """What goes on top of the user's global config, which OpenCode reads by itself."""
-    users = user_config(launch.project)
+    users = user_config.load(launch.project, launch.project)
     project = _project_config(launch.project)
     if not launch.project_agents:
         project.pop("agent", None)
     layers = (
         project,
-        opencode_config.inline(),
+        user_config.inline(),
         _keys_left_in_auth_file(binary, users),
-        {**_FEATURES_OFF, "shell": str(launch.shell), **launch.config},
+        {**_FEATURES_OFF, "shell": str(launch.shell)},
+        {"agent": _markdown_agents(launch.project) if launch.project_agents else {}},
         {"agent": {name: _agent(name, prompt, private) for name, prompt in launch.agents.items()}},
         _mcp_off(users.get("mcp", {}), launch.mcp),
     )
-    config = functools.reduce(opencode_config.merge, layers)
+    config = functools.reduce(user_config.merge, layers)
     config["plugin"] = [*config.get("plugin", []), *_plugins(binary, launch)]
     if launch.skill_paths is not None:
         config["skills"] = {"paths": list(launch.skill_paths), "urls": []}
@@ -141,11 +137,23 @@ def _agent(name: str, prompt: str, private: Path) -> dict[str, Any]:
     return {"mode": "primary", "prompt": f"{{file:{private / name}.md}}", "permission": {"skill": "deny"}}
 
 
+def _markdown_agents(project: Path) -> dict[str, Any]:
+    """The agents in the project's config folder, as config: our servers do not read that folder."""
+    agents = {}
+    for path in sorted((project / user_config.PROJECT_FOLDER).glob("agent*/*.md")):
+        with diagnostic_log.ignoring(frontmatter.SkillLoadError, doing="reading an agent's front matter"):
+            document = frontmatter.split(frontmatter.read_text(path))
+            plain = {k: v for k, v in document.fields.items() if isinstance(v, str | int | float | dict)}
+            prompt = document.body.strip()
+            agents[path.stem] = {**plain, "prompt": prompt} if prompt else plain
+    return agents
+
+
 def _plugins(binary: Binary, launch: Launch) -> list[str]:
     if binary.major > 1:  # its config takes folders, and no single file
         return [*launch.plugins, _GUARD.as_uri()]
     # One of the project's own plugins may provide a login.
-    own = sorted(launch.project.glob(".opencode/plugin*/*.[jt]s"))
+    own = sorted((launch.project / user_config.PROJECT_FOLDER).glob(user_config.PLUGIN_FILES))
     if any(login.get("type") == "oauth" for login in user_data.auth_file_logins().values()):
         own.append(_SINGLE_REFRESH)
     return [*(file.as_uri() for file in own), *launch.plugins, (_GUARD / "index.js").as_uri()]
@@ -155,7 +163,7 @@ def _providers_to_disable(launch: Launch, models: dict[str, Any]) -> list[str]:
     """OpenCode loads every stored login that is not disabled, and fails on one that the catalogue lacks."""
     in_use = {*models, *(ModelRef.parse(name).provider for name in launch.models or ())}
     unused = user_data.auth_file_logins().keys() - in_use
-    return [*user_config(launch.project).get("disabled_providers", []), *sorted(unused)]
+    return [*user_config.load(launch.project, launch.project).get("disabled_providers", []), *sorted(unused)]
 
 
 def _needs_user_database(binary: Binary) -> bool:
@@ -203,14 +211,14 @@ def _mcp_off(configured: dict[str, Any], wanted: Collection[str]) -> dict[str, A
 def _project_config(project: Path) -> dict[str, Any]:
     """The project's config files, merged. We pass them on as text, because OpenCode rewrites files that it reads."""
     config: dict[str, Any] = {}
-    for file in opencode_config.project_files(project, project):
+    for file in user_config.project_files(project, project):
         folder = json.dumps(str(file.parent))[1:-1].replace("\\", r"\\")
         text = re.sub(r"\{file:(?![/~])", f"{{file:{folder}/", files.read_text(file))
-        one = opencode_config.parse(text, str(file))
+        one = user_config.parse(text, str(file))
         plugins = [_absolute_plugin(plugin, file.parent) for plugin in one.get("plugin", [])]
-        config = opencode_config.merge(config, {**one, "plugin": [*config.get("plugin", []), *plugins]})
+        config = user_config.merge(config, {**one, "plugin": [*config.get("plugin", []), *plugins]})
     # Instruction files go into our own prompts. Only those at a URL are left for OpenCode to fetch.
-    config["instructions"] = [each for each in config.get("instructions", []) if opencode_config.is_url(each)]
+    config["instructions"] = [each for each in config.get("instructions", []) if user_config.is_url(each)]
     return {key: value for key, value in config.items() if key not in _NOT_FROM_THE_PROJECT}
 
 

@@ -1,22 +1,24 @@
 """What a session may do: the tools of its role, less whatever the user has denied."""
 
 import os
-import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from orchestrator.opencode import user_data
-from orchestrator.opencode.client import Rule
+from orchestrator.opencode.tools import (
+    EDITORS,
+    OUTSIDE_PROJECT,
+    READING,
+    SHELL,
+    WRITING,
+    Rule,
+    name_in_1x,
+    named_paths,
+)
 from orchestrator.system.files import is_inside
-
-READING_TOOLS = ("read", "grep", "glob")
-WRITING_TOOLS = (*READING_TOOLS, "edit", "bash")
-_TOOLS_THAT_WRITE = ("write", "edit", "multiedit", "patch", "apply_patch")
-_TOOLS_THAT_READ = (*READING_TOOLS, "list", "bash", "shell")
-_PATH_IN_PATCH = re.compile(r"(?m)^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to):(.+)$")
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,10 @@ class AllowedPaths:
         """Why the tool call is refused, in words for the agent. None if it may go ahead."""
         if arguments.get("background"):
             return "Background commands are off here. End the command with `&` if it must keep running."
-        if tool not in (*_TOOLS_THAT_WRITE, *_TOOLS_THAT_READ):
+        if name_in_1x(tool) not in (*EDITORS, *READING, "list", SHELL):
             return None
-        writes = tool in _TOOLS_THAT_WRITE
-        for named in _paths(arguments):
+        writes = tool in EDITORS
+        for named in named_paths(arguments):
             # OpenCode shortens `link/..` without following the link, and 2.x expands `~`.
             spellings = {os.path.join(self.directory, each) for each in (named, os.path.expanduser(named))}
             for path in (*spellings, *map(os.path.normpath, spellings)):
@@ -63,13 +65,16 @@ class AllowedPaths:
 
 def blanket_asks(user_rules: Sequence[Rule]) -> list[str]:
     """The tools that the user wants to be asked about every time."""
-    actions = {
-        tool: [
-            rule.action for rule in user_rules if fnmatchcase(tool, rule.permission) and rule.pattern == "*"
-        ]
-        for tool in WRITING_TOOLS
-    }
-    return [tool for tool, found in actions.items() if found[-1:] == ["ask"]]
+    blanket = [rule for rule in user_rules if rule.pattern == "*"]
+    return [tool for tool in WRITING if last_action(blanket, tool, "*") == "ask"]
+
+
+def last_action(rules: Sequence[Rule], tool: str, subject: str) -> str | None:
+    """The action of the rule that decides a call, if any rule matches it."""
+    for rule in reversed(rules):
+        if fnmatchcase(tool, rule.permission) and fnmatchcase(subject, rule.pattern):
+            return rule.action
+    return None
 
 
 def session_rules(
@@ -82,11 +87,9 @@ def session_rules(
     rules = [
         Rule("*", "*", "deny"),
         Rule("doom_loop", "*", "allow"),  # our supervisor stops loops, and nobody is there to be asked
-        Rule(
-            "invalid", "*", "allow"
-        ),  # the hidden tool by which 1.x tells a model that its call was malformed
+        Rule("invalid", "*", "allow"),  # by this hidden tool, 1.x tells a model that its call was malformed
     ]
-    for tool in (*tools, "external_directory"):
+    for tool in (*tools, OUTSIDE_PROJECT):
         rules.append(Rule(tool, "*", "allow"))
         for rule in user_rules:
             if fnmatchcase(tool, rule.permission) or fnmatchcase(rule.permission, tool):
@@ -94,15 +97,5 @@ def session_rules(
                 lifted = tool in waived and (rule.pattern, rule.action) == ("*", "ask")
                 rules.append(Rule(name, rule.pattern, "allow" if lifted else rule.action))
     return rules + [
-        Rule("external_directory", f"{f}/*", "allow")
-        for f in (allowed_paths.scratch, *allowed_paths.readable)
+        Rule(OUTSIDE_PROJECT, f"{f}/*", "allow") for f in (allowed_paths.scratch, *allowed_paths.readable)
     ]
-
-
-def _paths(arguments: dict[str, Any]) -> Iterator[str]:
-    """Every path that a tool call names."""
-    for name, value in arguments.items():
-        if name in ("filePath", "path", "workdir") and value:
-            yield str(value)
-        elif name.startswith("patch"):
-            yield from (path.strip() for path in _PATH_IN_PATCH.findall(str(value)))

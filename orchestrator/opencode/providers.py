@@ -1,17 +1,14 @@
-"""Ask an OpenCode server about the user's providers and models, on either major version."""
+"""Read a server's answers about the user's providers and models, on either major version."""
 
 import contextlib
 import os
 import re
 from dataclasses import dataclass
 from datetime import date
-from pathlib import Path
 from typing import Any
 
 from orchestrator.core.models import ModelInfo, ModelRef
 from orchestrator.opencode import user_data
-from orchestrator.opencode.client import Client
-from orchestrator.opencode.v1 import V1
 
 _MILLISECONDS_A_DAY = 86_400_000
 # Other variables that OpenCode takes as a login, such as GITHUB_TOKEN, are usually set for another program.
@@ -30,32 +27,7 @@ class ProviderListing:
     """The environment variables that providers take their keys from."""
 
 
-def list_providers(client: Client, directory: Path) -> ProviderListing:
-    return _listing_v1(client, directory) if isinstance(client, V1) else _listing_v2(client, directory)
-
-
-def configured_model(client: Client, directory: Path) -> ModelRef | None:
-    """The `model` in the user's config. Only the server has read every source and filled in variables."""
-    if isinstance(client, V1):
-        name = client.call("GET", "/config", directory).get("model")
-        return ModelRef.parse(name) if name else None
-    sources = client.call("GET", "/api/config", directory)
-    named = [source["info"]["model"] for source in sources if source.get("info", {}).get("model")]
-    return (
-        ModelRef(named[-1]["providerID"], named[-1]["model"], named[-1].get("variant", "")) if named else None
-    )
-
-
-def compaction_model(client: Client, directory: Path) -> ModelRef | None:
-    """The model that summarises a long session on 1.x, if the user has named one."""
-    for agent in client.call("GET", "/agent", directory):
-        if agent["name"] == "compaction" and agent.get("model"):
-            return ModelRef(agent["model"]["providerID"], agent["model"]["modelID"])
-    return None
-
-
-def _listing_v1(client: Client, directory: Path) -> ProviderListing:
-    providers = client.call("GET", "/config/providers", directory)["providers"]
+def listing_v1(providers: list[dict[str, Any]]) -> ProviderListing:
     logins = user_data.auth_file_logins()
     models = [_model_v1(each["id"], *item) for each in providers for item in each["models"].items()]
     set_up = {
@@ -69,12 +41,11 @@ def _listing_v1(client: Client, directory: Path) -> ProviderListing:
     )
 
 
-def _listing_v2(client: Client, directory: Path) -> ProviderListing:
-    def get(path: str) -> list[dict[str, Any]]:
-        return list((client.call("GET", path, directory) or {}).get("data", []))
-
-    models = [_model_v2(each) for each in get("/api/model") if each.get("enabled", True)]
-    connected = [each for each in get("/api/integration") if each.get("connections")]
+def listing_v2(
+    listed: list[dict[str, Any]], integrations: list[dict[str, Any]], providers: list[dict[str, Any]]
+) -> ProviderListing:
+    models = [_model_v2(each) for each in listed if each.get("enabled", True)]
+    connected = [each for each in integrations if each.get("connections")]
     logged_in = {
         each["id"]
         for each in connected
@@ -84,7 +55,7 @@ def _listing_v2(client: Client, directory: Path) -> ProviderListing:
     # A provider is "enabled" when it is in the config, or is a local server that has answered.
     set_up = {
         each["id"]
-        for each in get("/api/provider")
+        for each in providers
         if each["activation"] == "enabled" or each.get("integrationID") in logged_in
     }
     variables = {name for each in connected for method in each["methods"] for name in method.get("names", [])}

@@ -1,7 +1,6 @@
 """Keep one `opencode serve` running for all agents, and start it again if it exits."""
 
 import contextlib
-import importlib
 import json
 import re
 import secrets
@@ -19,8 +18,6 @@ from orchestrator.opencode import launch as launching
 from orchestrator.opencode.binary import Binary, typed
 from orchestrator.opencode.client import Client, PermissionRequest, Retry
 from orchestrator.opencode.hooks import GuardServer, SessionWatcher
-from orchestrator.opencode.v1 import V1
-from orchestrator.opencode.v2 import V2
 from orchestrator.system import diagnostic_log
 from orchestrator.system.processes import ManagedProcess
 
@@ -37,7 +34,7 @@ log = diagnostic_log.logger(__name__)
 
 
 class Server:
-    """An OpenCode server of ours. It starts at once, and is waited for only when `client` is first needed."""
+    """An OpenCode server of ours. Making one starts it, without waiting until it is ready."""
 
     def __init__(self, binary: Binary, launch: launching.Launch, private: Path, mask: Masker) -> None:
         self.binary = binary
@@ -54,13 +51,13 @@ class Server:
         self._closed = False
         self._spawn()
 
-    @property
     def client(self) -> Client:
+        """Wait until the server is ready, starting it again if it has exited."""
         with self._lock:
             if self._closed:
                 raise Interrupted("Stopped.")
-            while not self._client or self._process.process.poll() is not None:
-                if self._process.process.poll() is None:
+            while not self._client or not self._is_alive():
+                if self._is_alive():
                     self._connect()
                 else:
                     self._restart()
@@ -68,7 +65,7 @@ class Server:
 
     def require_guard(self, directory: Path) -> None:
         """No agent may start in a directory where its tool calls would go unchecked."""
-        client = self.client
+        client = self.client()
         if str(directory) not in self._guard.guarded:
             client.load(directory)
         deadline = time.monotonic() + 30
@@ -79,7 +76,7 @@ class Server:
                     advice.run(advice.Command("doctor", purpose="and report this with its output")),
                 )
             time.sleep(0.005)
-            if self.client is not client:
+            if self.client() is not client:
                 return self.require_guard(directory)
         return None
 
@@ -95,7 +92,7 @@ class Server:
         """Free what the server holds for a directory that no session will use again."""
         if str(directory) in self._guard.guarded:
             self._guard.guarded.discard(str(directory))
-            self.client.dispose(directory)
+            self.client().dispose(directory)
 
     def end_strays(self, directory: Path) -> None:
         """Kill what an agent left running in its directory."""
@@ -139,12 +136,14 @@ class Server:
             self._process = ManagedProcess(command, self.idle, env, stdout=output, private_files=True)
 
     def _connect(self) -> None:
-        importlib.import_module(
-            "orchestrator.opencode.connection"
-        )  # slow, so load it while the server starts
+        # These load httpx, which is slow, so they are imported while the server starts.
+        from orchestrator.opencode.connection import HttpConnection
+        from orchestrator.opencode.v1 import V1
+        from orchestrator.opencode.v2 import V2
+
         deadline = time.monotonic() + _START_SECONDS
         while not (url := re.search(r"listening on (http://127\.0\.0\.1:\d+)\s", self._output())):
-            if self._process.process.poll() is not None:
+            if not self._is_alive():
                 return
             if time.monotonic() > deadline:
                 raise Misconfigured(
@@ -152,10 +151,25 @@ class Server:
                     advice.run(advice.DOCTOR),
                 )
             time.sleep(0.01)
-        self._client = (V1 if self.binary.major == 1 else V2)(url[1], self._password)
+        connection = HttpConnection(url[1], self._password)
+        client = self._client = V1(connection) if self.binary.major == 1 else V2(connection)
         listening = threading.Event()
-        threading.Thread(target=self._listen, args=(self._client, listening), daemon=True).start()
+
+        def listen() -> None:
+            while client is self._client and not self._closed and self._is_alive():
+                for line in connection.events(client.events_path):
+                    listening.set()
+                    # Without this thread no permission request is answered, so no event may end it.
+                    with diagnostic_log.ignoring(Exception, doing="handling an event of OpenCode"):
+                        self._handle_event(client, line)
+                time.sleep(0.05)
+            listening.set()
+
+        threading.Thread(target=listen, daemon=True).start()
         listening.wait(10)
+
+    def _is_alive(self) -> bool:
+        return self._process.process.poll() is None
 
     def _restart(self) -> None:
         log.warning(
@@ -176,16 +190,6 @@ class Server:
     def _output(self) -> str:
         return clip((self._private / "server.log").read_text(errors="replace"), 2000)
 
-    def _listen(self, client: Client, listening: threading.Event) -> None:
-        while client is self._client and not self._closed and self._process.process.poll() is None:
-            for line in client.events():
-                listening.set()
-                # Without this thread no permission request is answered, so no event may end it.
-                with diagnostic_log.ignoring(Exception, doing="handling an event of OpenCode"):
-                    self._handle_event(client, line)
-            time.sleep(0.05)
-        listening.set()
-
     def _handle_event(self, client: Client, line: str) -> None:
         if (session := _SESSION.search(line)) and (watcher := self._watchers.get(session[1])):
             watcher.on_activity()
@@ -198,5 +202,5 @@ class Server:
     def _watcher(self, session: str) -> SessionWatcher | None:
         if session in self._watchers:
             return self._watchers[session]
-        parent = (self.client.info(session, self.idle) or {}).get("parentID")
+        parent = (self.client().info(session, self.idle) or {}).get("parentID")
         return self._watcher(parent) if parent else None

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.core.models import ModelRef
-from orchestrator.system import diagnostic_log, opencode_config
+from orchestrator.opencode import user_config
+from orchestrator.system import diagnostic_log
 
 
 def database() -> Path:
@@ -53,7 +54,7 @@ def downloaded_catalogue() -> Path:
 
 def private_paths() -> list[Path]:
     """Where it keeps logins, keys and the user's conversations."""
-    return [_data_folder(), opencode_config.global_folder(), *opencode_config.user_files()]
+    return [_data_folder(), user_config.global_folder(), *user_config.user_files()]
 
 
 def long_output_folders() -> list[Path]:

@@ -7,17 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.core.dispatch import ErrorKind, ErrorResponse
+from orchestrator.core.errors import ServerError
 from orchestrator.core.models import ModelRef
 from orchestrator.opencode.client import (
     Client,
+    ListedSkill,
     PermissionRequest,
     Retry,
-    Rule,
     Session,
     TurnResult,
     turn_result,
 )
-from orchestrator.opencode.errors import ServerError
+from orchestrator.opencode.connection import HttpConnection
+from orchestrator.opencode.providers import ProviderListing, listing_v1
+from orchestrator.opencode.tools import Rule
 from orchestrator.system import diagnostic_log
 
 _KIND_BY_ERROR_NAME: dict[str, ErrorKind] = {
@@ -31,9 +34,10 @@ class V1(Client):
     """The client for OpenCode 1.x."""
 
     events_path = "/global/event"
+    loads_in_background = hides_denied_skills = False
 
-    def __init__(self, url: str, password: str) -> None:
-        super().__init__(url, password)
+    def __init__(self, connection: HttpConnection) -> None:
+        super().__init__(connection)
         self._listing = threading.Lock()
         self._listed: set[Path] = set()
 
@@ -63,12 +67,29 @@ class V1(Client):
                 self.call("POST", f"/experimental/project/{project['id']}/copy/refresh", directory)
 
     def rules(self, directory: Path, agent: str, wait: bool = True) -> list[Rule]:
-        found: dict[str, Any] = next(
-            (each for each in self.call("GET", "/agent", directory) if each["name"] == agent), {}
-        )
-        return [
-            Rule(rule["permission"], rule["pattern"], rule["action"]) for rule in found.get("permission", [])
-        ]
+        rules = self._agents(directory).get(agent, {}).get("permission", [])
+        return [Rule(rule["permission"], rule["pattern"], rule["action"]) for rule in rules]
+
+    def agent_names(self, directory: Path) -> list[str]:
+        return list(self._agents(directory))
+
+    def skills(self, directory: Path) -> list[ListedSkill]:
+        found = self.call("GET", "/skill", directory)
+        return [ListedSkill(each["name"], each["name"], Path(each["location"])) for each in found]
+
+    def providers(self, directory: Path) -> ProviderListing:
+        return listing_v1(self.call("GET", "/config/providers", directory)["providers"])
+
+    def configured_model(self, directory: Path) -> ModelRef | None:
+        name = self.call("GET", "/config", directory).get("model")
+        return ModelRef.parse(name) if name else None
+
+    def compaction_model(self, directory: Path) -> ModelRef | None:
+        model = self._agents(directory).get("compaction", {}).get("model")
+        return ModelRef(model["providerID"], model["modelID"]) if model else None
+
+    def _agents(self, directory: Path) -> dict[str, dict[str, Any]]:
+        return {agent["name"]: agent for agent in self.call("GET", "/agent", directory)}
 
     def create(self, directory: Path, agent: str, model: str, title: str, rules: Sequence[Rule]) -> Session:
         body = {"title": title, "permission": [asdict(rule) for rule in rules]}
@@ -97,6 +118,17 @@ class V1(Client):
             return TurnResult(info["id"], error=_error_response(error))
         # A compaction's summary is not the agent's reply.
         return turn_result(info["id"], None if info.get("summary") is True else info.get("finish"), parts)
+
+    def replies(self, session: Session) -> list[tuple[str | None, list[dict[str, Any]]]]:
+        messages = self.call("GET", f"/session/{session.id}/message", session.directory) or []
+        return [
+            (each["info"].get("finish"), each["parts"])
+            for each in messages
+            if each["info"]["role"] == "assistant"
+        ]
+
+    def children(self, session: Session) -> list[dict[str, Any]]:
+        return self.call("GET", f"/session/{session.id}/children", session.directory) or []
 
     def info(self, session: str, directory: Path | str = "") -> dict[str, Any] | None:
         found: dict[str, Any] | None = self.call("GET", f"/session/{session}", directory)

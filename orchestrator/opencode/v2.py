@@ -10,16 +10,18 @@ from orchestrator.core.dispatch import ErrorKind, ErrorResponse
 from orchestrator.core.models import ModelRef
 from orchestrator.opencode.client import (
     Client,
+    ListedSkill,
     PermissionRequest,
     Retry,
-    Rule,
     Session,
     TurnResult,
     turn_result,
 )
+from orchestrator.opencode.connection import HttpConnection
+from orchestrator.opencode.providers import ProviderListing, listing_v2
+from orchestrator.opencode.tools import Rule, name_in, name_in_1x
 
-_ACTIONS = {"bash": "shell", "task": "subagent"}
-_PERMISSIONS = {new: old for old, new in _ACTIONS.items()}
+_PAGE_SIZE = 100
 _LOAD_SECONDS = 60
 _KIND_BY_ERROR_TYPE: dict[str, ErrorKind] = {
     "provider.auth": "login",
@@ -33,9 +35,10 @@ class V2(Client):
     """The client for OpenCode 2.x."""
 
     events_path = "/api/event"
+    loads_in_background = hides_denied_skills = True
 
-    def __init__(self, url: str, password: str) -> None:
-        super().__init__(url, password)
+    def __init__(self, connection: HttpConnection) -> None:
+        super().__init__(connection)
         self._model_by_session: dict[str, str] = {}
 
     def read_event(self, event: dict[str, Any]) -> Retry | PermissionRequest | None:
@@ -56,16 +59,34 @@ class V2(Client):
 
     def rules(self, directory: Path, agent: str, wait: bool = True) -> list[Rule]:
         # A directory loads in the background, and has no agents until it is done.
-        deadline = time.monotonic() + _LOAD_SECONDS * wait
+        deadline = time.monotonic() + (_LOAD_SECONDS if wait else 0)
         self.load(directory)
         while (
             not (found := self._data("GET", f"/api/agent/{agent}", directory)) and time.monotonic() < deadline
         ):
             time.sleep(0.02)
         return [
-            Rule(_PERMISSIONS.get(rule["action"], rule["action"]), rule["resource"], rule["effect"])
+            Rule(name_in_1x(rule["action"]), rule["resource"], rule["effect"])
             for rule in (found or {}).get("permissions", [])
         ]
+
+    def agent_names(self, directory: Path) -> list[str]:
+        return [each["id"] for each in self._list("/api/agent", directory)]
+
+    def skills(self, directory: Path) -> list[ListedSkill]:
+        found = self._list("/api/skill", directory)
+        return [ListedSkill(each["id"], each["name"], Path(each["path"])) for each in found]
+
+    def providers(self, directory: Path) -> ProviderListing:
+        return listing_v2(
+            *(self._list(f"/api/{kind}", directory) for kind in ("model", "integration", "provider"))
+        )
+
+    def configured_model(self, directory: Path) -> ModelRef | None:
+        for source in reversed(self.call("GET", "/api/config", directory)):
+            if model := source.get("info", {}).get("model"):
+                return ModelRef(model["providerID"], model["model"], model.get("variant", ""))
+        return None
 
     def create(self, directory: Path, agent: str, model: str, title: str, rules: Sequence[Rule]) -> Session:
         body = {
@@ -105,6 +126,17 @@ class V2(Client):
             message.get("content", []),
         )
 
+    def replies(self, session: Session) -> list[tuple[str | None, list[dict[str, Any]]]]:
+        messages, query = [], "order=asc"
+        while query:
+            page = self.call("GET", f"/api/session/{session.id}/message?limit={_PAGE_SIZE}&{query}")
+            messages += page["data"]
+            query = f"cursor={page['cursor']['next']}" if len(page["data"]) == _PAGE_SIZE else ""
+        return [(each.get("finish"), each["content"]) for each in messages if each["type"] == "assistant"]
+
+    def children(self, session: Session) -> list[dict[str, Any]]:
+        return self._list(f"/api/session?parentID={session.id}&limit={_PAGE_SIZE}")
+
     def info(self, session: str, directory: Path | str = "") -> dict[str, Any] | None:
         found: dict[str, Any] | None = self._data("GET", f"/api/session/{session}")
         return found
@@ -122,14 +154,13 @@ class V2(Client):
     def _data(self, method: str, path: str, directory: Path | str = "", body: Any = None) -> Any:
         return (self.call(method, path, directory, body) or {}).get("data")
 
+    def _list(self, path: str, directory: Path | str = "") -> list[dict[str, Any]]:
+        return self._data("GET", path, directory) or []
+
 
 def _permissions_field(rules: Sequence[Rule]) -> list[dict[str, str]]:
     return [
-        {
-            "action": _ACTIONS.get(rule.permission, rule.permission),
-            "resource": rule.pattern,
-            "effect": rule.action,
-        }
+        {"action": name_in(2, rule.permission), "resource": rule.pattern, "effect": rule.action}
         for rule in rules
     ]
 

@@ -5,11 +5,12 @@ from pathlib import Path
 
 from orchestrator.core.errors import Refused
 from orchestrator.core.text import one_line
-from orchestrator.skills import locations, permissions, scan
-from orchestrator.skills.frontmatter import Defect, SkillLoadError
+from orchestrator.opencode import skill_rules, user_config
+from orchestrator.opencode.frontmatter import Defect, SkillLoadError
+from orchestrator.opencode.tools import Rule
+from orchestrator.skills import locations, scan
 from orchestrator.skills.names import nearest
 from orchestrator.skills.skill import Skill
-from orchestrator.system import opencode_config
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Catalog:
 
     def permission(self, skill: Skill) -> str:
         """Return `allow`, `ask` or `deny`. For `ask`, the caller must ask the user."""
-        return permissions.decide(self._rules, skill)
+        return skill_rules.decide(self._rules, skill.name, skill.tool_name)
 
     def copies_of(self, name: str) -> list[Skill]:
         """Return all skills of this name, beginning with the one that is used."""
@@ -103,6 +104,6 @@ class Catalog:
             found = [skill for skill in self.copies if skill.folder == Path(name)]
         return found[0] if found else None
 
-    def _settings(self) -> tuple[list[locations.SkillLocation], list[permissions.SkillRule]]:
-        config = opencode_config.load(self.folder, locations.top(self.folder))
-        return locations.search_order(self.folder, config), permissions.rules(self.folder, config, self.agent)
+    def _settings(self) -> tuple[list[locations.SkillLocation], list[Rule]]:
+        config = user_config.load(self.folder, user_config.top(self.folder))
+        return locations.search_order(self.folder, config), skill_rules.rules(self.folder, config, self.agent)

@@ -1,6 +1,5 @@
 """Add, restore, update and remove skills. Installing never runs a skill's scripts."""
 
-import json
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from orchestrator.core.errors import Refused
 from orchestrator.core.text import one_line
+from orchestrator.opencode import skill_rules
 from orchestrator.skills import lockfile, names, package, sources
 from orchestrator.skills.catalog import Catalog
 from orchestrator.skills.install_dir import InstallDir
@@ -252,8 +252,7 @@ def _fetch_again(
 
 def _advice_for_unmanaged(skill: Skill) -> str:
     """Say how to change or get rid of a skill that `add` did not install."""
-    rule = json.dumps({"permission": {"skill": {skill.name: "deny"}}}, ensure_ascii=False)
-    hide = f"To switch it off, add this to opencode.json: {one_line(rule)}"
+    hide = skill_rules.how_to_deny(skill.name)
     if skill.is_bundled:
         return f"It comes with orchestrate, and is updated with it. {hide}"
     if "claude-plugins" in skill.location.labels:

@@ -10,10 +10,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from orchestrator.opencode import user_config
 from orchestrator.skills import lockfile, names
 from orchestrator.skills.locations import Scope
 from orchestrator.skills.package import SkillPackage, digest_of
-from orchestrator.system import app_folders, locks, opencode_config, project
+from orchestrator.system import app_folders, locks
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,12 @@ class InstallDir:
 
     @classmethod
     def of_project(cls, folder: Path) -> "InstallDir":
-        root = Path(project.locate(str(folder)).root)
-        return cls("project", root / ".opencode" / "skills", root / lockfile.NAME)
+        base = user_config.project_folder(folder)
+        return cls("project", base / "skills", base.parent / lockfile.NAME)
 
     @classmethod
     def of_user(cls) -> "InstallDir":
-        base = opencode_config.global_folder()
+        base = user_config.global_folder()
         return cls("user", base / "skills", base / lockfile.NAME)
 
     def skill_folder(self, key: str) -> Path:

@@ -1,7 +1,6 @@
 """The folders that are searched for skills, in order of precedence."""
 
 import json
-import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,7 +8,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from orchestrator.core.errors import Refused
-from orchestrator.system import app_folders, opencode_config, project
+from orchestrator.opencode import user_config
+from orchestrator.system import app_folders, project
 from orchestrator.system.files import read_text
 
 Scope = Literal["project", "user", "bundled"]
@@ -29,28 +29,17 @@ class SkillLocation:
     """Whether OpenCode itself looks here."""
 
 
-def top(folder: Path) -> Path:
-    """Return the highest folder that OpenCode searches: the checkout's root, or `/` outside git."""
-    found = project.locate(str(folder))
-    return Path(found.root if found.git_dir else folder.anchor)
-
-
-def config_folders(folder: Path) -> list[Path]:
-    """Return OpenCode's configuration folders, in order of precedence."""
-    return [*(each / ".opencode" for each in _project_folders(folder)), *_user_config_folders()]
-
-
 def search_order(folder: Path, config: dict[str, Any]) -> list[SkillLocation]:
     found = []
-    for each in _project_folders(folder):
+    for each in user_config.searched_parents(folder):
         found += [
-            *_opencode_locations(each / ".opencode", "project"),
+            *_opencode_locations(each / user_config.PROJECT_FOLDER, "project"),
             *_other_agents_locations(each, "project"),
         ]
     root = project.locate(str(folder)).root
-    configured = list(_configured(folder, config))
+    configured = list(user_config.skill_paths(folder, config))
     found += [SkillLocation(path, "project") for path in configured if path.is_relative_to(root)]
-    for each in _user_config_folders():
+    for each in user_config.user_folders():
         found += _opencode_locations(each, "user")
     found += _other_agents_locations(Path.home(), "user")
     found += [SkillLocation(path, "user") for path in configured if not path.is_relative_to(root)]
@@ -63,45 +52,20 @@ def bundled_location() -> SkillLocation:
     return SkillLocation(app_folders.bundled("skills"), "bundled", ("bundled",), native=False)
 
 
-def _project_folders(folder: Path) -> list[Path]:
-    home = Path.home().resolve()
-    return [each for each in reversed(opencode_config.folders_down_to(folder, top(folder))) if each != home]
-
-
-def _user_config_folders() -> list[Path]:
-    extra = os.environ.get("OPENCODE_CONFIG_DIR")
-    named = [Path(extra).absolute()] if extra else []
-    return [*named, opencode_config.global_folder(), Path.home() / ".opencode"]
-
-
 def _opencode_locations(config_folder: Path, scope: Scope) -> list[SkillLocation]:
-    return [SkillLocation(config_folder / name, scope) for name in ("skills", "skill")]
+    return [SkillLocation(config_folder / name, scope) for name in user_config.SKILL_FOLDERS]
 
 
 def _other_agents_locations(base: Path, scope: Scope) -> Iterator[SkillLocation]:
-    if _disabled("EXTERNAL_SKILLS"):
-        return
-    if not (_disabled("CLAUDE_CODE") or _disabled("CLAUDE_CODE_SKILLS")):
+    if user_config.reads_claude_skills():
         yield SkillLocation(base / ".claude" / "skills", scope, (f"claude-{scope}",), hidden=True)
-    yield SkillLocation(base / ".agents" / "skills", scope, (f"agents-{scope}",), hidden=True)
-
-
-def _disabled(feature: str) -> bool:
-    return os.environ.get(f"OPENCODE_DISABLE_{feature}", "").lower() in ("1", "true")
-
-
-def _configured(folder: Path, config: dict[str, Any]) -> Iterator[Path]:
-    skills = config.get("skills")
-    paths = skills.get("paths") if isinstance(skills, dict) else skills  # OpenCode 2.x has a plain list
-    for path in _items_of_type(paths, str):
-        path = re.sub(r"\{env:([^}]+)\}", lambda found: os.environ.get(found[1], ""), path)
-        if path and "://" not in path:
-            yield Path(os.path.normpath(folder / os.path.expanduser(path)))
+    if user_config.reads_external_skills():
+        yield SkillLocation(base / ".agents" / "skills", scope, (f"agents-{scope}",), hidden=True)
 
 
 def _claude_plugins(plugins: Path) -> Iterator[tuple[str, Path]]:
     """Installed versions come first: the cache also keeps old ones."""
-    if _disabled("EXTERNAL_SKILLS") or _disabled("CLAUDE_CODE") or _disabled("CLAUDE_CODE_SKILLS"):
+    if not user_config.reads_claude_skills():
         return
     installed = _manifest(plugins / "installed_plugins.json")
     for key, installs in installed.items() if isinstance(installed, dict) else ():

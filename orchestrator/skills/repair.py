@@ -5,8 +5,9 @@ import re
 from collections.abc import Callable
 
 from orchestrator.core.errors import Refused
-from orchestrator.skills import bundle, frontmatter, js_yaml, names
-from orchestrator.skills.frontmatter import BOM, SkillLoadError
+from orchestrator.opencode import frontmatter, js_yaml
+from orchestrator.opencode.frontmatter import BOM, SkillLoadError
+from orchestrator.skills import bundle, names
 from orchestrator.system.files import is_inside, write_text
 
 # A top-level value that is on one line, and is not quoted or a block.

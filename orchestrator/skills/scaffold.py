@@ -5,8 +5,9 @@ from pathlib import Path
 
 from orchestrator.core.errors import Refused
 from orchestrator.core.text import one_line
-from orchestrator.skills import js_yaml, names, spec
-from orchestrator.skills.frontmatter import FILE_NAME
+from orchestrator.opencode import js_yaml
+from orchestrator.opencode.frontmatter import FILE_NAME
+from orchestrator.skills import names, spec
 from orchestrator.skills.validation import SHORT_DESCRIPTION
 from orchestrator.system.files import write_text
 

@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Iterator
 
-from orchestrator.skills.frontmatter import FILE_NAME
+from orchestrator.opencode.frontmatter import FILE_NAME
 from orchestrator.system.files import is_inside
 
 SKIPPED = frozenset({".git", "node_modules", "__pycache__"})

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from orchestrator.core.errors import Refused
 from orchestrator.core.text import one_line
-from orchestrator.skills import bundle, fragments, frontmatter, markdown
+from orchestrator.opencode import frontmatter, skill_rules
+from orchestrator.skills import bundle, fragments, markdown
 from orchestrator.skills.locations import Scope, SkillLocation, bundled_location
 from orchestrator.skills.names import nearest, to_path, to_text
 from orchestrator.system import app_folders
@@ -69,6 +70,12 @@ class Skill:
     def offered(self) -> bool:
         """Whether it may be suggested to a model that did not ask for it."""
         return bool(self.description) and self.document.fields.get("disable-model-invocation") is not True
+
+    @property
+    def tool_name(self) -> str:
+        """The name of its own `skills_*` tool."""
+        inside = os.path.relpath(self.folder, self.location.folder)
+        return skill_rules.tool_name(self.folder.name if inside == "." else inside)
 
     def body(self) -> str:
         """The instructions as they were when the skill was found."""

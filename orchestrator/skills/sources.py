@@ -11,7 +11,8 @@ from urllib.parse import unquote
 
 from orchestrator.core.errors import Refused
 from orchestrator.core.text import one_line, slug
-from orchestrator.skills import fragments, frontmatter, names, package, scan
+from orchestrator.opencode import frontmatter
+from orchestrator.skills import fragments, names, package, scan
 from orchestrator.system import app_folders
 from orchestrator.system.files import is_inside
 

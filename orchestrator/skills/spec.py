@@ -4,8 +4,8 @@ import unicodedata
 from collections.abc import Iterator
 
 from orchestrator.core.text import one_line
+from orchestrator.opencode.frontmatter import Defect, SkillDocument, kind_of
 from orchestrator.skills import names
-from orchestrator.skills.frontmatter import Defect, SkillDocument, kind_of
 
 DESCRIPTION_LIMIT = 1024
 COMPATIBILITY_LIMIT = 500

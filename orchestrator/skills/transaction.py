@@ -9,9 +9,9 @@ from typing import Literal
 
 from orchestrator.core.errors import Refused
 from orchestrator.core.text import count
+from orchestrator.opencode.frontmatter import FILE_NAME
 from orchestrator.skills import package, validation
 from orchestrator.skills.catalog import Catalog
-from orchestrator.skills.frontmatter import FILE_NAME
 from orchestrator.skills.install_dir import InstallDir
 from orchestrator.skills.lockfile import LockEntry, LockFile
 from orchestrator.skills.sources import SourceSkill, SourceTree

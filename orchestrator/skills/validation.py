@@ -10,8 +10,9 @@ from typing import Literal
 
 from orchestrator.core.errors import Refused
 from orchestrator.core.text import count, one_line
-from orchestrator.skills import bundle, fragments, frontmatter, markdown, scan, spec
-from orchestrator.skills.frontmatter import FILE_NAME, Defect, SkillDocument, SkillLoadError
+from orchestrator.opencode import frontmatter
+from orchestrator.opencode.frontmatter import FILE_NAME, Defect, SkillDocument, SkillLoadError
+from orchestrator.skills import bundle, fragments, markdown, scan, spec
 from orchestrator.skills.names import to_text
 from orchestrator.system.files import is_inside
 

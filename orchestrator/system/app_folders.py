@@ -28,18 +28,6 @@ def worktrees(project_name: str) -> Path:
     return Path.home() / ".local/share" / _NAME / "worktrees" / project_name
 
 
-def sessions(cycle_id: str, major: object) -> Path:
-    """The database of the OpenCode sessions of one cycle's agents."""
-    return data() / "sessions" / f"{cycle_id}-v{major}.db"
-
-
-def delete_sessions(cycle_id: str) -> None:
-    """With the files that SQLite keeps beside a database."""
-    pattern = sessions(cycle_id, "*")
-    for file in pattern.parent.glob(f"{pattern.name}*"):
-        file.unlink(missing_ok=True)
-
-
 def make_private(folder: Path) -> None:
     """Create `folder` if it is missing, and close it to other accounts."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)

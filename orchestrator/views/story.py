@@ -12,7 +12,8 @@ from orchestrator.core.task_state import TaskState, WorkState
 from orchestrator.core.tasks import FINAL
 from orchestrator.core.text import clip, count, one_line, printable
 from orchestrator.core.work import Check, Commit, Finding, Work
-from orchestrator.views import narration, sessions, status, wording
+from orchestrator.opencode import sessions
+from orchestrator.views import narration, status, wording
 from orchestrator.views.changes import MaskedDiffs
 from orchestrator.views.history import History, Span, identity
 from orchestrator.views.task_status import task_statuses

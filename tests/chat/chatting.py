@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from orchestrator.core.errors import ServerError
 from orchestrator.demo.model import Call, Reply
-from orchestrator.opencode.api import ServerError
 from orchestrator.opencode.v1 import V1
 from orchestrator.opencode.v2 import V2
 from orchestrator.system.processes import ManagedProcess

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from orchestrator.chat import clashes
+from orchestrator.chat import plugins
 from orchestrator.chat.install import PluginFiles
 
 
@@ -58,9 +58,9 @@ def test_clashing_plugins_are_named(cli, home, tmp_path):
     (home / ".config/opencode/plugin").mkdir(parents=True)
     (home / ".config/opencode/plugin/superpowers.js").touch()
     (home / ".config/opencode/opencode.json").write_text("{broken")
-    plugins = ["@someone/skillful@1.0.2", ["opencode-agent-skills", {}], "file:///skillful/login.js"]
-    (tmp_path / "opencode.json").write_text(json.dumps({"plugin": [*plugins, "opencode-skill-creator"]}))
-    warned = list(clashes.warnings(tmp_path, eval_tools=False))
+    named = ["@someone/skillful@1.0.2", ["opencode-agent-skills", {}], "file:///skillful/login.js"]
+    (tmp_path / "opencode.json").write_text(json.dumps({"plugin": [*named, "opencode-skill-creator"]}))
+    warned = list(plugins.clash_warnings(tmp_path, eval_tools=False))
     expected = ["not valid JSON", "@someone/skillful", "opencode-agent-skills", "superpowers.js"]
     assert all(words in warning for words, warning in zip(expected, warned, strict=True))
     (home / ".config/opencode/opencode.json").unlink()

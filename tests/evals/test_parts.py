@@ -16,7 +16,7 @@ from orchestrator.evals.chat_tools import TOOLS
 from orchestrator.evals.jobs import EvalFile, EvalJob, EvalOutcome, ObservedCall, Trial
 from orchestrator.evals.queries import Query
 from orchestrator.evals.subject import SkillUnderTest
-from orchestrator.skills import frontmatter
+from orchestrator.opencode import frontmatter
 from orchestrator.system import app_folders
 from tests.evals.samples import NARROW, labelled, make_run, make_skill, write_json
 

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.skills import frontmatter, js_yaml, repair
-from orchestrator.skills.frontmatter import SkillLoadError, SkillTooLarge
+from orchestrator.opencode import frontmatter, js_yaml
+from orchestrator.opencode.frontmatter import SkillLoadError, SkillTooLarge
+from orchestrator.skills import repair
 
 LOADED = [
     ("description: Sow early. Triggers: peas, beans", "Sow early. Triggers: peas, beans"),

@@ -10,8 +10,8 @@ import pytest
 from orchestrator.core import events, steps
 from orchestrator.core.dispatch import Dispatch
 from orchestrator.core.work import Commands
+from orchestrator.opencode.sessions import how_to_open
 from orchestrator.views.narration import Narrator
-from orchestrator.views.sessions import how_to_open
 from tests.simulation import FAILED
 from tests.views.journals import HOSTILE, Recorded, command, finding, task
 from tests.views.terminals import OnTerminal

@@ -3,7 +3,8 @@
 import re
 
 from orchestrator.evals.documents import CamelRecord
-from orchestrator.skills import frontmatter, names, spec
+from orchestrator.opencode import frontmatter
+from orchestrator.skills import names, spec
 
 _SHORTEST = 60
 _SAYS_WHEN = re.compile(

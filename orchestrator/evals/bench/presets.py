@@ -11,13 +11,13 @@ from orchestrator.core.text import one_line
 from orchestrator.evals import documents
 from orchestrator.evals.documents import CamelRecord
 from orchestrator.evals.jobs import ObservedCall
+from orchestrator.opencode import tools
 from orchestrator.skills.names import nearest, to_text
 from orchestrator.system.project import locate
 
 BEHAVIOURS = ("explicit_skill_required", "late_load", "repeated_call")
 """Rules that need no pattern."""
 _NAMED_PATTERNS = {"no_webfetch_on_github": r"webfetch \S*github\.com"}
-_TOOLS = ("bash", "edit", "write", "read", "grep", "glob", "task", "webfetch", "websearch")
 _NEXT_COMMAND = re.compile(r"(?:&&|\|\|?|;|\$\()\s*(?:\w+=\S*\s+)*")
 _FORM = 'It should hold {"name": "…", "scoring": {"weights": {"skillLoaded": 0.5, "toolsUsed": […]}}}.'
 
@@ -36,7 +36,7 @@ Pattern = Annotated[str, Field(min_length=1, max_length=500), AfterValidator(_ex
 def matches(pattern: str, call: ObservedCall) -> bool:
     """Whether it matches whole words at the start of `TOOL SUBJECT`, or of a command in a shell line."""
     texts = [f"{call.tool} {call.subject}"]
-    if call.tool == "bash":
+    if call.tool == tools.SHELL:
         line = f";{call.subject}"
         texts += [line[found.end() :] for found in _NEXT_COMMAND.finditer(line)]
     found = filter(None, (re.match(pattern, text, re.IGNORECASE) for text in texts))
@@ -79,7 +79,7 @@ class ViolationRule(_Strict):
     @property
     def forbidden(self) -> str | None:
         tool = self.rule.removeprefix("no_")
-        return self.pattern or _NAMED_PATTERNS.get(self.rule) or (tool if tool in _TOOLS else None)
+        return self.pattern or _NAMED_PATTERNS.get(self.rule) or (tool if tool in tools.COMMON else None)
 
     @property
     def required(self) -> str | None:

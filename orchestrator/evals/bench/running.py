@@ -16,7 +16,8 @@ from orchestrator.evals.bench.scoring import BenchQuery, Mode
 from orchestrator.evals.eval_run import EvalOptions
 from orchestrator.evals.jobs import EvalOutcome, SkillSet, Trial
 from orchestrator.evals.subject import SkillUnderTest
-from orchestrator.skills import frontmatter
+from orchestrator.opencode import frontmatter
+from orchestrator.opencode.tools import DEFAULT_AGENT
 from orchestrator.skills.catalog import Catalog
 from orchestrator.skills.names import to_text
 
@@ -38,7 +39,7 @@ class Bench:
     """The tool calls in which the skill should load. An explicit run ends if it does not."""
     command: str | None = None
     """The slash command of explicit mode. Default: the skill's name."""
-    agent: str = "build"
+    agent: str = DEFAULT_AGENT
     seconds: float | None = None
     alone: bool = False
     waives: bool = False
@@ -141,7 +142,7 @@ def _report(
     report = reports.summarise(runs, setting, bench.within)
     text = next((outcome.skill_text for _, outcome in results if outcome.skill_text), None)
     if tested and not text:
-        text = frontmatter.decode(frontmatter.read_bytes(tested.skill.path))
+        text = frontmatter.read_text(tested.skill.path)
     return report.model_copy(
         update={
             "errors": errors,

@@ -13,6 +13,7 @@ from orchestrator.evals import documents
 from orchestrator.evals.bench.presets import Pattern, Preset, ViolationRule, matches
 from orchestrator.evals.documents import CamelRecord
 from orchestrator.evals.jobs import EvalOutcome, ObservedCall
+from orchestrator.opencode import tools
 from orchestrator.system import files
 
 Mode = Literal["explicit", "implicit"]
@@ -154,5 +155,5 @@ def _breaches(
         yield f"The skill loaded at call {loaded_at}"
     if rule.rule == "repeated_call":
         # Only the path of an edit is on record, so several edits of one file would look alike.
-        made = Counter(call for call in calls if call.subject and call.tool not in ("edit", "write"))
+        made = Counter(call for call in calls if call.subject and call.tool not in tools.EDITORS)
         yield from (f"{times} calls of {c.tool} {c.subject}" for c, times in made.items() if times > _REPEATS)

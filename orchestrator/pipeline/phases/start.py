@@ -12,12 +12,13 @@ from orchestrator.core.handoff import Handoff
 from orchestrator.core.tasks import Task, TaskMember
 from orchestrator.core.text import one_line
 from orchestrator.core.work import Commands
+from orchestrator.opencode import sessions, user_config
 from orchestrator.pipeline import documents
 from orchestrator.pipeline.cycle import Cycle, display_path, new_cycle_id
 from orchestrator.pipeline.phases import takeover
 from orchestrator.plans import checks, importing, reader
 from orchestrator.plans.batches import batches, is_chain_by_default
-from orchestrator.system import app_folders, files, handoffs
+from orchestrator.system import files, handoffs
 from orchestrator.system.git.repository import Repository
 from orchestrator.system.plan_files import read_plan
 from orchestrator.system.project import Project, locate
@@ -42,16 +43,7 @@ def has_first_commit(project: Project) -> bool:
     repository.require_no_git_crypt()
     if project.git_dir and repository.resolve("HEAD"):
         return True
-    harmless = (
-        ".md",
-        ".markdown",
-        ".txt",
-        "opencode.json",
-        "opencode.jsonc",
-        "-lock.json",
-        "prd.json",
-        "LICENSE",
-    )
+    harmless = (".md", ".markdown", ".txt", "-lock.json", "prd.json", "LICENSE", *user_config.FILE_NAMES)
     if code := [
         name for name in os.listdir(project.root) if not name.startswith(".") and not name.endswith(harmless)
     ]:
@@ -177,7 +169,7 @@ def _open(cycle: Cycle, state: str, title: str, keep: Path | None = None, **deta
     phases.advance("complete", "design", phases.Evidence(new_work=True))
     cycle.archive_drafts(keep=(keep,) if keep else ())
     if cycle.last:
-        app_folders.delete_sessions(cycle.last.opened.id)
+        sessions.delete(cycle.last.opened.id)
     cycle.record(
         events.Opened.model_validate(
             {"id": new_cycle_id(), "title": one_line(title, 100), "state": state, **details}

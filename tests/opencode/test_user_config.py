@@ -3,7 +3,7 @@ import json
 import pytest
 
 from orchestrator.core.errors import Misconfigured
-from orchestrator.system import opencode_config
+from orchestrator.opencode import user_config
 
 
 def write(folder, files):
@@ -30,13 +30,13 @@ def test_instructions_name_files_by_path_or_pattern_and_each_is_given_once(tmp_p
     write(home, {".config/opencode/opencode.json": users, "mine.md": "", "global.md": ""})
 
     in_project = [tmp_path / name for name in ("STYLE.md", "docs/a.md", "docs/b/c.md", ".cursor/rules/e")]
-    assert opencode_config.instruction_files(tmp_path) == [*in_project, home / "mine.md"]
+    assert user_config.instruction_files(tmp_path) == [*in_project, home / "mine.md"]
 
 
 def test_instructions_that_are_no_list_are_refused(tmp_path):
     write(tmp_path, {"opencode.json": '{"instructions": "STYLE.md"}'})
     with pytest.raises(Misconfigured, match="must be a list of paths"):
-        opencode_config.instruction_files(tmp_path)
+        user_config.instruction_files(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -48,4 +48,4 @@ def test_instructions_that_are_no_list_are_refused(tmp_path):
     ],
 )
 def test_the_model_of_the_agent_that_the_user_chats_with(config, model):
-    assert opencode_config.default_agent_model(config) == model
+    assert user_config.default_agent_model(config) == model

@@ -1,7 +1,15 @@
 """Commands that speak for the user are refused in a shell that a chat's model is driving."""
 
-from orchestrator.chat.environment import in_chat
+import os
+
 from orchestrator.core.errors import Refused
+
+CHAT_VARIABLE = "ORCHESTRATE_CHAT"
+"""The plugin sets this in every shell of a chat."""
+
+
+def in_chat() -> bool:
+    return bool(os.environ.get(CHAT_VARIABLE))
 
 
 def require_human(what: str) -> None:

@@ -8,7 +8,7 @@ from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 from orchestrator.core.errors import Refused
-from orchestrator.skills import js_yaml
+from orchestrator.opencode import js_yaml
 from orchestrator.system.files import MEGABYTE
 
 FILE_NAME = "SKILL.md"
@@ -103,8 +103,12 @@ def decode(data: bytes) -> str:
     return data.decode(errors="replace")
 
 
+def read_text(path: str | os.PathLike[str]) -> str:
+    return decode(read_bytes(path))
+
+
 def read(path: str | os.PathLike[str]) -> SkillDocument:
-    return parse(decode(read_bytes(path)))
+    return parse(read_text(path))
 
 
 def parse(text: str) -> SkillDocument:

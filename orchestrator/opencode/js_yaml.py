@@ -83,7 +83,7 @@ _BAD_ELSEWHERE = re.compile(f"[{_UNPRINTABLE}]")
 
 
 def load(text: str) -> object:
-    """The one document in `text`: str, bool, None, Typed, list or dict."""
+    """The one document in `text`: str, bool, None, NonTextScalar, list or dict."""
     return read(text)[0]
 
 

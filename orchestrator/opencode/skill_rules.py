@@ -1,31 +1,22 @@
 """Which skills the user's OpenCode configuration allows, overall and for one agent."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from orchestrator.core.errors import Misconfigured
-from orchestrator.skills import frontmatter, locations
-from orchestrator.skills.skill import Skill
-from orchestrator.system import opencode_config
+from orchestrator.core.text import one_line
+from orchestrator.opencode import frontmatter, user_config
+from orchestrator.opencode.tools import Rule
 
 
-@dataclass(frozen=True)
-class SkillRule:
-    """One permission rule from the OpenCode configuration."""
-
-    tool: str
-    pattern: str
-    action: str
-
-
-def rules(folder: Path, config: dict[str, Any], agent: str | None) -> list[SkillRule]:
+def rules(folder: Path, config: dict[str, Any], agent: str | None) -> list[Rule]:
     """Collect the rules in order. The last one that matches decides."""
-    extra = opencode_config.parse(os.environ.get("OPENCODE_PERMISSION", ""), "OPENCODE_PERMISSION")
+    extra = user_config.parse(os.environ.get("OPENCODE_PERMISSION", ""), "OPENCODE_PERMISSION")
     sections = [config, {"permission": extra}]
     if agent:
         sections += [_as_dict(_as_dict(config.get(key)).get(agent)) for key in ("mode", "agent", "agents")]
@@ -33,53 +24,50 @@ def rules(folder: Path, config: dict[str, Any], agent: str | None) -> list[Skill
     return [rule for section in sections for rule in _rules_in(section)]
 
 
-def decide(rules: list[SkillRule], skill: Skill) -> str:
+def decide(rules: list[Rule], name: str, own_tool: str) -> str:
     """`allow`, `ask` or `deny`: the stricter of the skill permission and the skill's `skills_*` switch."""
+    tools = (own_tool, tool_name(name))
     permission = switch = "allow"
     for rule in rules:
-        if _matches("skill", rule.tool):
-            if _matches(skill.name, rule.pattern):
+        if _matches("skill", rule.permission):
+            if _matches(name, rule.pattern):
                 permission = rule.action
-        elif rule.tool.startswith("skills") and any(_matches(name, rule.tool) for name in _tool_names(skill)):
+        elif rule.permission.startswith("skills") and any(_matches(tool, rule.permission) for tool in tools):
             switch = rule.action
     return next((action for action in ("deny", "ask") if action in (permission, switch)), "allow")
 
 
-def tool_name(skill: Skill) -> str:
-    """The name that the opencode-skills plugin gave this skill's tool."""
-    inside = os.path.relpath(skill.folder, skill.location.folder)
-    return _tool(skill.folder.name if inside == "." else inside)
+def tool_name(skill_path: str) -> str:
+    """The name that the opencode-skills plugin gave the tool of the skill at this relative path."""
+    return "skills_" + re.sub(r"[/-]", "_", skill_path)
 
 
-def _tool_names(skill: Skill) -> tuple[str, str]:
-    return tool_name(skill), _tool(skill.name)
-
-
-def _tool(name: str) -> str:
-    return "skills_" + re.sub(r"[/-]", "_", name)
+def how_to_deny(name: str) -> str:
+    rule = json.dumps({"permission": {"skill": {name: "deny"}}}, ensure_ascii=False)
+    return f"To switch it off, add this to opencode.json: {one_line(rule)}"
 
 
 def _matches(text: str, pattern: str) -> bool:
     return fnmatchcase(text, pattern.replace("[", "[[]"))  # OpenCode's only wildcards are * and ?
 
 
-def _rules_in(section: dict[str, Any]) -> Iterator[SkillRule]:
+def _rules_in(section: dict[str, Any]) -> Iterator[Rule]:
     for tool, enabled in _as_dict(section.get("tools")).items():
-        yield SkillRule(tool, "*", "allow" if enabled else "deny")
+        yield Rule(tool, "*", "allow" if enabled else "deny")
     for tool, actions in _patterns(section.get("permission")).items():
-        yield from (SkillRule(tool, pattern, str(action)) for pattern, action in _patterns(actions).items())
+        yield from (Rule(tool, pattern, str(action)) for pattern, action in _patterns(actions).items())
     listed = section.get("permissions")  # the 2.x form
     for rule in map(_as_dict, listed if isinstance(listed, list) else ()):
-        yield SkillRule(str(rule.get("action")), str(rule.get("resource", "*")), str(rule.get("effect")))
+        yield Rule(str(rule.get("action")), str(rule.get("resource", "*")), str(rule.get("effect")))
 
 
 def _agent_files(folder: Path, agent: str) -> Iterator[dict[str, Any]]:
-    for base in reversed(locations.config_folders(folder)):
+    for base in reversed(user_config.config_folders(folder)):
         for path in (base / kind / f"{agent}.md" for kind in ("agent", "agents")):
             if not os.path.isfile(path):
                 continue
             try:
-                text = frontmatter.decode(frontmatter.read_bytes(path))
+                text = frontmatter.read_text(path)
                 if text.removeprefix(frontmatter.BOM).startswith("---"):
                     yield frontmatter.split(text).fields
             except frontmatter.SkillLoadError as error:
