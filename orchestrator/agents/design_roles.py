@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from orchestrator.agents.replies import Lines, Reply
+from orchestrator.agents.replies import AgentReply, Lines
 from orchestrator.agents.roles import Role
 from orchestrator.core.value import Value
 
@@ -23,7 +23,7 @@ class SmallFix(Value):
     change: str
 
 
-class QuestionsReply(Reply):
+class QuestionsReply(AgentReply):
     """A reply that may ask the user one question, or several that do not depend on each other."""
 
     question: DesignQuestion | None = None
@@ -48,13 +48,13 @@ class Triage(QuestionsReply):
     small_fix: SmallFix | None = None
 
 
-class Draft(Reply):
+class Draft(AgentReply):
     """The result of the spec-writer or the planner is the file that it wrote."""
 
     architecture: str = ""
 
 
-class Imported(Reply):
+class Imported(AgentReply):
     """The importer's result is the file that it wrote."""
 
     summary: str = ""

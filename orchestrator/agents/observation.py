@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from orchestrator.agents.conversation import AgentRequest, Conversation, ConversationContext
-from orchestrator.agents.replies import Reply
+from orchestrator.agents.replies import AgentReply
 from orchestrator.agents.roles import Role
 from orchestrator.agents.supervisor import CUT_STREAM, AgentFailure, Supervisor
 from orchestrator.core.config import Limits
@@ -17,7 +17,7 @@ from orchestrator.opencode.tools import Rule
 _MAX_FRESH_STARTS = 2
 
 
-class FinalMessage(Reply):
+class FinalMessage(AgentReply):
     """How an observed agent ended."""
 
     text: str

@@ -14,7 +14,7 @@ from orchestrator.core.work import Finding
 LIMIT = 2_000_000
 _OPENING = re.compile(r"(?i)(?<!`)`{3,}[ \t]*json[ \t]*(?=[\r\n{])")
 _WORDS = ("status", "spec", "severity", "ruling", "keep", "result")
-R = TypeVar("R", bound="Reply")
+R = TypeVar("R", bound="AgentReply")
 
 Lines = Annotated[
     tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
@@ -25,7 +25,7 @@ class BadReply(Exception):
     """A reply that cannot be used. The message is what to tell the agent."""
 
 
-class Reply(Value):
+class AgentReply(Value):
     """The `json` block that ends an agent's closing message. Each role has its own subclass."""
 
     @model_validator(mode="before")
@@ -34,7 +34,7 @@ class Reply(Value):
         return _normalised(data)
 
 
-class WorkReport(Reply):
+class WorkReport(AgentReply):
     """What an agent that edits says about its work."""
 
     status: Literal["done", "done_with_concerns", "needs_context", "blocked"]
@@ -63,7 +63,7 @@ class ReportedFinding(Value):
         )
 
 
-class Verdict(Reply):
+class Verdict(AgentReply):
     """A reviewer's judgment of a change."""
 
     spec: Literal["pass", "fail"]
@@ -89,7 +89,7 @@ class TesterVerdict(Verdict):
     tried: tuple[ReportedTry, ...] = Field(default=(), max_length=400)
 
 
-class ScoutReport(Reply):
+class ScoutReport(AgentReply):
     """How the scout says that the project is set up and tested."""
 
     setup: str | None = Field(default=None, max_length=4000)
@@ -97,7 +97,7 @@ class ScoutReport(Reply):
     notes: str = ""
 
 
-class Ruling(Reply):
+class Ruling(AgentReply):
     """The judge's decision on a task that cannot go on by itself."""
 
     ruling: Literal["park", "block", "answer"]

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from orchestrator.agents.replies import Reply, Ruling, ScoutReport, TesterVerdict, Verdict, WorkReport
+from orchestrator.agents.replies import AgentReply, Ruling, ScoutReport, TesterVerdict, Verdict, WorkReport
 
-R = TypeVar("R", bound=Reply, covariant=True)
+R = TypeVar("R", bound=AgentReply, covariant=True)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from orchestrator.agents.conversation import ConversationContext
 from orchestrator.agents.dispatch_log import DispatchLog
 from orchestrator.agents.models import ModelCatalog, expected_models
 from orchestrator.agents.provider_waits import ProviderWaits
-from orchestrator.agents.replies import Reply
+from orchestrator.agents.replies import AgentReply
 from orchestrator.agents.roles import Role
 from orchestrator.agents.runner import AgentRunner
 from orchestrator.agents.templates import Prompts
@@ -34,7 +34,7 @@ class AgentRuntime:
         project: Path,
         config: Config,
         /,
-        roles: Sequence[Role[Reply]],
+        roles: Sequence[Role[AgentReply]],
         journal: Journal,
         cycle: str,
         mask: Masker | None = None,

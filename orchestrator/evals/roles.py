@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from orchestrator.agents.replies import Lines, Reply
+from orchestrator.agents.replies import AgentReply, Lines
 from orchestrator.agents.roles import Role
 from orchestrator.core.text import one_line
 from orchestrator.core.value import Value
@@ -22,7 +22,7 @@ def _description(text: str) -> str:
     return line
 
 
-class _Sized(Reply):
+class _Sized(AgentReply):
     size: ClassVar[int] = 0
     """How many items it must list; 0 for any number."""
 
@@ -49,7 +49,7 @@ class Queries(_Sized):
         return self
 
 
-class Rewrite(Reply):
+class Rewrite(AgentReply):
     """The rewriter's reply."""
 
     description: Annotated[str, AfterValidator(_description)]
@@ -87,7 +87,7 @@ class Grades(_Sized):
         return self
 
 
-class Preference(Reply):
+class Preference(AgentReply):
     """The comparer's reply."""
 
     winner: Annotated[Literal["a", "b", "tie"], BeforeValidator(lambda word: str(word).strip().lower())]
@@ -98,10 +98,10 @@ QUERY_WRITER = Role("query-writer", Queries)
 REWRITER = Role("rewriter", Rewrite)
 GRADER = Role("grader", Grades)
 COMPARER = Role("comparer", Preference)
-ROLES: dict[str, Role[Reply]] = {role.name: role for role in (QUERY_WRITER, REWRITER, GRADER, COMPARER)}
+ROLES: dict[str, Role[AgentReply]] = {role.name: role for role in (QUERY_WRITER, REWRITER, GRADER, COMPARER)}
 
 
-def sized(name: str, size: int) -> Role[Reply]:
+def sized(name: str, size: int) -> Role[AgentReply]:
     """The role, refusing any reply that lists another number of items, so that it is asked for again."""
     role = ROLES[name]
     if not size:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from orchestrator.agents.replies import Reply
+from orchestrator.agents.replies import AgentReply
 from orchestrator.agents.roles import Role
 from orchestrator.agents.runtime import AgentRuntime
 from orchestrator.core import advice
@@ -36,7 +36,12 @@ class Workspace:
     """One cycle's worktrees and agent runtime. Making one starts OpenCode, so use it in a `with` block."""
 
     def __init__(
-        self, project: Project, config: Config, roles: Sequence[Role[Reply]], journal: Journal, cycle_id: str
+        self,
+        project: Project,
+        config: Config,
+        roles: Sequence[Role[AgentReply]],
+        journal: Journal,
+        cycle_id: str,
     ) -> None:
         self._config = config
         self._repository = Repository(project.root)

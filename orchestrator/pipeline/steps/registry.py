@@ -8,7 +8,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from orchestrator.agents import roles
-from orchestrator.agents.replies import Reply, Verdict
+from orchestrator.agents.replies import AgentReply, Verdict
 from orchestrator.agents.roles import Role
 from orchestrator.core import steps
 from orchestrator.core.task_machine import REVIEW_ROLES
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from orchestrator.pipeline.steps.context import StepContext  # httpx loads while OpenCode starts
 
 
-def task_roles() -> tuple[Role[Reply], ...]:
+def task_roles() -> tuple[Role[AgentReply], ...]:
     """Every role that a step, or the preflight before them, can dispatch."""
     reviewers = (Role(name, Verdict) for name in REVIEW_ROLES)
     return (

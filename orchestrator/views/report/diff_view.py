@@ -36,7 +36,7 @@ _TOKEN_CLASSES = (
 
 
 @dataclass(frozen=True)
-class FileDiff:
+class ShownDiff:
     """The changes to one file. The counts include any lines that were cut."""
 
     path: str
@@ -55,7 +55,7 @@ class DiffRenderer:
         self.limit = min(DIFF_LIMIT, PAGE_LIMIT // max(diffs_on_page, 1))
         self._syntax_left = SYNTAX_LIMIT
 
-    def files(self, diff: str) -> list[FileDiff]:
+    def files(self, diff: str) -> list[ShownDiff]:
         """The largest files are cut first, so that a generated file does not crowd out the code."""
         texts = re.split(r"\n(?=diff --git )", diff.removesuffix("\n")) if diff else []
         sizes = sorted(map(len, texts[:FILE_LIMIT]))
@@ -67,7 +67,7 @@ class DiffRenderer:
             room -= size
         return [self._file(text, share if index < FILE_LIMIT else 0) for index, text in enumerate(texts)]
 
-    def _file(self, text: str, limit: int) -> FileDiff:
+    def _file(self, text: str, limit: int) -> ShownDiff:
         header, marker, rest = text.partition("\n@@")
         body = (marker + rest).removeprefix("\n")
         named = _NEW_PATH.search(header)
@@ -77,7 +77,7 @@ class DiffRenderer:
         html = "".join(_hunk(lines, self._code(path, lines[1:])) for lines in hunks)
         lines_cut = body.count("\n") + 1 - sum(map(len, hunks)) if body else 0
         notes = [note.replace("Binary", "binary") for note in _HEADER_NOTE.findall(header)]
-        return FileDiff(path, notes, body.count("\n+"), body.count("\n-"), Markup(html), lines_cut)
+        return ShownDiff(path, notes, body.count("\n+"), body.count("\n-"), Markup(html), lines_cut)
 
     def _code(self, path: str, lines: list[str]) -> list[str]:
         """Each line of a hunk as HTML, without its sign."""

@@ -10,7 +10,7 @@ from orchestrator.core.work import Check, Finding, Work
 from orchestrator.views import narration, wording
 from orchestrator.views.changes import MaskedDiffs, NoDiff
 from orchestrator.views.history import History, Span, identity
-from orchestrator.views.report.diff_view import DiffRenderer, FileDiff
+from orchestrator.views.report.diff_view import DiffRenderer, ShownDiff
 from orchestrator.views.task_status import TaskStatus
 
 
@@ -33,7 +33,7 @@ class TaskChange:
     work: Work
     commit: str | None
     """None if it has not landed."""
-    files: list[FileDiff]
+    files: list[ShownDiff]
     limit: int
     """How many characters of it the page has room for."""
     why_no_files: str = ""
@@ -88,7 +88,7 @@ class TaskReport:
         ]
 
     @property
-    def files(self) -> list[FileDiff]:
+    def files(self) -> list[ShownDiff]:
         return [file for change in self.changes for file in change.files]
 
 
