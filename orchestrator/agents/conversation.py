@@ -317,7 +317,7 @@ class Conversation(Generic[R]):
                     usage.cost, dispatch.usage.cost
                 )
                 unpriced = cost_nothing and not self._context.models.is_priced(dispatch.model)
-                dispatch.usage = usage.model_copy(update={"unpriced": unpriced or dispatch.usage.unpriced})
+                dispatch.usage = usage.replace(unpriced=unpriced or dispatch.usage.unpriced)
 
     def _publish(self) -> None:
         self._context.dispatches.save(self._dispatch)

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable, Collection, Iterator
 
-from pydantic import BaseModel
+from msgspec import Struct, structs
 
 from orchestrator.cluster import machine
 from orchestrator.cluster.protocol import Payload
@@ -23,8 +23,8 @@ _TEMPORAL_LIMIT = 1_900_000
 def commits_in(value: object) -> Iterator[str]:
     if isinstance(value, Commit):
         yield value.commit
-    elif isinstance(value, BaseModel | tuple):
-        for part in vars(value).values() if isinstance(value, BaseModel) else value:
+    elif isinstance(value, Struct | tuple):
+        for part in structs.astuple(value) if isinstance(value, Struct) else value:
             yield from commits_in(part)
 
 

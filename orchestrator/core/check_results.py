@@ -124,7 +124,7 @@ class CheckResults:
     def record_branch(self, event: events.Tested) -> None:
         self.by_tree[event.tip.tree] = event.check
         self.baseline = self.baseline or event.check
-        self.commands = self.commands.model_copy(update={"scouted": event.scouted})
+        self.commands = self.commands.replace(scouted=event.scouted)
         self._note_unsteadiness(event.check)
 
     def move_tip(self, tip: Commit) -> None:
@@ -132,10 +132,10 @@ class CheckResults:
         self.last_red = self.known_red or self.last_red
         if (check := self.at_tip) is None:
             return
-        self.commands = self.commands.model_copy(update={"waived": check.with_outcome("excluded", "pending")})
+        self.commands = self.commands.replace(waived=check.with_outcome("excluded", "pending"))
         if check.command and check.ran_tests and not check.parts and not self.stated.verify:
             # The first release proved only this command, so a cycle that it began goes on with that one.
-            self.commands = self.commands.model_copy(update={"verify": (check.command,)})
+            self.commands = self.commands.replace(verify=(check.command,))
 
     def record_work(self, state: WorkState, step: steps.Verify, outcome: steps.Checked) -> None:
         # A tree that two tasks reached at once keeps its first result: something may have landed on it.

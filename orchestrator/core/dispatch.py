@@ -4,9 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
-
-from orchestrator.core.value import Value
+from orchestrator.core.stored import Serializable, Stored
 
 COMMAND_LIMIT = 4000
 """How many characters of a command are recorded."""
@@ -16,7 +14,7 @@ ErrorKind = Literal["rate_limit", "outage", "quota", "credit", "login", "overflo
 """`overflow`: too large for the context. `refusal`: the content is refused. `rejected`: any other bad request."""
 
 
-class Usage(Value):
+class Usage(Stored):
     """Tokens, and their cost in dollars."""
 
     cost: float = 0.0
@@ -49,10 +47,9 @@ class Usage(Value):
 
 
 def total(usages: Iterable[Usage]) -> Usage:
-    result = Usage()
-    for usage in usages:
-        result = result.plus(usage)
-    return result
+    parts = list(usages)
+    amounts = {name: sum(getattr(part, name) for part in (Usage(), *parts)) for name in _AMOUNTS}
+    return Usage(**amounts, unpriced=any(part.unpriced for part in parts))
 
 
 @dataclass(frozen=True)
@@ -68,7 +65,7 @@ class ErrorResponse:
     """What OpenCode takes it for."""
 
 
-class ProviderWait(Value):
+class ProviderWait(Stored):
     """Why a model cannot be asked at present, and when it is tried again."""
 
     model: str
@@ -85,17 +82,15 @@ class ProviderWait(Value):
         )
 
 
-class CommandRun(Value):
+class CommandRun(Stored):
     """A shell command that we saw an agent run, and what it printed."""
 
     command: str
     output: str
 
 
-class Dispatch(BaseModel):
+class Dispatch(Serializable, frozen=False):
     """One request to an agent. It is updated as the agent works, for views and for a resumed run."""
-
-    model_config = ConfigDict(defer_build=True)
 
     key: str
     role: str
@@ -119,8 +114,8 @@ class Dispatch(BaseModel):
     """The provider's error, for as long as the dispatch waits because of it."""
     provider_wait: ProviderWait | None = None
     """The details of that wait, or of the one for which a fallback stands in."""
-    usage: Usage = Field(default_factory=Usage)
-    usage_before: Usage = Field(default_factory=Usage)
+    usage: Usage = Usage()
+    usage_before: Usage = Usage()
     """The session's total when this dispatch began."""
     marker: str | None = None
     """Id of the message that our latest one follows in the session. None until we send the first."""

@@ -1,13 +1,13 @@
 """The journal's entries. They are stored, so a field may be added with a default but never changed."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import Field
+from msgspec import field
 
 from orchestrator.core.advice import Advice
 from orchestrator.core.steps import Outcome, Step
+from orchestrator.core.stored import Stored, Tagged
 from orchestrator.core.tasks import Task
-from orchestrator.core.value import Value
 from orchestrator.core.work import Check, Commands, Commit, Scouted, TickedPlan
 
 APPROVE = "approve"
@@ -16,10 +16,9 @@ FIX_FINDINGS = "fix"
 """The answer to the finish question that has the remaining findings fixed."""
 
 
-class Opened(Value):
+class Opened(Tagged, tag="opened"):
     """A new cycle begins."""
 
-    type: Literal["opened"] = "opened"
     id: str
     title: str
     state: str
@@ -39,14 +38,13 @@ class Opened(Value):
     """The branch that holds the plugin's work."""
 
 
-class Moved(Value):
+class Moved(Tagged, tag="moved"):
     """The cycle has entered another of the six states."""
 
-    type: Literal["moved"] = "moved"
     state: str
 
 
-class Question(Value):
+class Question(Stored):
     """Something that only the user can decide."""
 
     key: str
@@ -65,46 +63,41 @@ class Question(Value):
     """If set, the answer is kept as a key decision under this heading."""
 
 
-class Asked(Value):
+class Asked(Tagged, tag="asked"):
     """A question was put to the user."""
 
-    type: Literal["asked"] = "asked"
     question: Question
 
 
-class Answered(Value):
+class Answered(Tagged, tag="answered"):
     """The user, or `--yes`, answered a question."""
 
-    type: Literal["answered"] = "answered"
     key: str
     text: str
     automatic: bool = False
 
 
-class Noted(Value):
+class Noted(Tagged, tag="noted"):
     """A fact of the design phase. `design.py` reads and writes these."""
 
-    type: Literal["noted"] = "noted"
     key: str
     text: str
 
 
-class SpecApproved(Value):
+class SpecApproved(Tagged, tag="spec-approved"):
     """The spec with this text is approved."""
 
-    type: Literal["spec-approved"] = "spec-approved"
     digest: str
     text: str
     automatic: bool = False
 
 
-class PlanApproved(Value):
+class PlanApproved(Tagged, tag="plan-approved"):
     """The plan with this text is approved, and these are its tasks."""
 
-    type: Literal["plan-approved"] = "plan-approved"
     digest: str
     text: str
-    tasks: tuple[Task, ...] = Field(alias="units")
+    tasks: tuple[Task, ...] = field(name="units")
     order: tuple[str, ...] = ()
     """Task ids as the document has them."""
     constraints: str = ""
@@ -113,17 +106,15 @@ class PlanApproved(Value):
     automatic: bool = False
 
 
-class CommandsFixed(Value):
+class CommandsFixed(Tagged, tag="commands-fixed"):
     """From here on, the cycle sets up and tests with these commands."""
 
-    type: Literal["commands-fixed"] = "commands-fixed"
     commands: Commands
 
 
-class Began(Value):
+class Began(Tagged, tag="began"):
     """The preflight passed."""
 
-    type: Literal["began"] = "began"
     branch: str
     base_branch: str | None
     fork: Commit
@@ -134,85 +125,72 @@ class Began(Value):
     """Where we committed the plan that our agents wrote."""
 
 
-class PlanCommitted(Value):
+class PlanCommitted(Tagged, tag="plan-committed"):
     """The branch holds the plan as it was last approved."""
 
-    type: Literal["plan-committed"] = "plan-committed"
 
-
-class Tested(Value):
+class Tested(Tagged, tag="tested"):
     """The branch stands at `tip`, which no task of ours landed, and this is how its tests went."""
 
     __test__ = False
 
-    type: Literal["tested"] = "tested"
     tip: Commit
     check: Check
     scouted: Scouted | None = None
 
 
-class Started(Value):
+class Started(Tagged, tag="started"):
     """A step has begun."""
 
-    type: Literal["started"] = "started"
     step: Step
 
 
-class Finished(Value):
+class Finished(Tagged, tag="finished"):
     """The step with this key has an outcome."""
 
-    type: Literal["finished"] = "finished"
     key: str
     outcome: Outcome
 
 
-class Retried(Value):
+class Retried(Tagged, tag="retried"):
     """The user gave a task a fresh start."""
 
-    type: Literal["retried"] = "retried"
-    task: str = Field(alias="unit")
+    task: str = field(name="unit")
     note: str = ""
 
 
-class Skipped(Value):
+class Skipped(Tagged, tag="skipped"):
     """The user left a task out."""
 
-    type: Literal["skipped"] = "skipped"
-    task: str = Field(alias="unit")
+    task: str = field(name="unit")
 
 
-class Told(Value):
+class Told(Tagged, tag="told"):
     """The user sent a task a note."""
 
-    type: Literal["told"] = "told"
     task: str
     note: str
 
 
-class TaskAdded(Value):
+class TaskAdded(Tagged, tag="task-added"):
     """The user added a task beside those of the plan."""
 
-    type: Literal["task-added"] = "task-added"
     task: Task
 
 
-class RequestDone(Value):
+class RequestDone(Tagged, tag="request-done"):
     """The events just before this one carried out the queued command with this id."""
 
-    type: Literal["request-done"] = "request-done"
     id: str
 
 
-class Resumed(Value):
+class Resumed(Tagged, tag="resumed"):
     """A run has picked up where an earlier one stopped."""
 
-    type: Literal["resumed"] = "resumed"
 
-
-class Paused(Value):
+class Paused(Tagged, tag="paused"):
     """A run stopped short of the end, for a reason other than a question."""
 
-    type: Literal["paused"] = "paused"
     kind: str
     text: str
     """The cause and the advice, as the terminal words them."""
@@ -221,10 +199,9 @@ class Paused(Value):
     advice: Advice | None = None
 
 
-class PullRequestSent(Value):
+class PullRequestSent(Tagged, tag="pull-request-sent"):
     """We have pushed `commit` to `remote`, and opened or updated this pull request."""
 
-    type: Literal["pull-request-sent"] = "pull-request-sent"
     host: str
     repository: str
     number: int
@@ -235,15 +212,14 @@ class PullRequestSent(Value):
     commit: str
 
 
-class Closed(Value):
+class Closed(Tagged, tag="closed"):
     """The cycle is over."""
 
-    type: Literal["closed"] = "closed"
     how: Literal["merge", "pr", "keep", "discard", "abandon"]
     text: str = ""
 
 
-Event = Annotated[
+Event = (
     Opened
     | Moved
     | Asked
@@ -265,6 +241,5 @@ Event = Annotated[
     | Resumed
     | Paused
     | PullRequestSent
-    | Closed,
-    Field(discriminator="type"),
-]
+    | Closed
+)

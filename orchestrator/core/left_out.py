@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Literal
 
+from orchestrator.core.stored import Stored
 from orchestrator.core.text import one_line
-from orchestrator.core.value import Value
 from orchestrator.core.work import Commit
 
 Reason = Literal[
@@ -24,7 +24,7 @@ REASONS: dict[Reason, str] = {
 _MOST_NAMES = 8
 
 
-class LeftOut(Value):
+class LeftOut(Stored):
     """The files that a task's agents made or changed, and that its commit does not hold."""
 
     saved: Commit
@@ -40,7 +40,7 @@ class LeftOut(Value):
         ]
 
 
-class UnmarkedConflict(Value):
+class UnmarkedConflict(Stored):
     """A conflict that git cannot mark in the file: a binary file, a link, or a deletion on one side."""
 
     path: str
@@ -48,7 +48,7 @@ class UnmarkedConflict(Value):
     """Has the task's version. The version that landed is in the base of the work."""
 
 
-class ConflictChoice(Value):
+class ConflictChoice(Stored):
     """What an agent decided about an unmarked conflict."""
 
     path: str

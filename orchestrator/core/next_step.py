@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 from orchestrator.core import steps
 from orchestrator.core.progress import Progress
+from orchestrator.core.stored import Stored
 from orchestrator.core.task_machine import REBASING_STAGES, Stage, ladder_index
 from orchestrator.core.task_state import BranchReview, WorkState
 from orchestrator.core.text import one_line
-from orchestrator.core.value import Value
 from orchestrator.core.work import Stack
 
 _ATTEMPTS_SHOWN = 8
 
 
-class RoleModels(Value):
+class RoleModels(Stored):
     """The model for each role, with every default filled in."""
 
     ladder: tuple[str, ...]

@@ -109,7 +109,7 @@ class Progress:
             return None
         states = (state for state in self.tasks.values() if state.status == "skipped")
         skipped = tuple(member.id for state in states for member in state.task.members)
-        return self.began.ticked_plan.model_copy(update={"skipped": skipped})
+        return self.began.ticked_plan.replace(skipped=skipped)
 
     def apply(self, event: Event) -> None:
         self.length += 1
@@ -376,7 +376,7 @@ class Progress:
                 state.landed_commit = None
                 fire(state, "skipped")
         if landed.kind == "sync" and landed.merges and self.began:
-            self.began = self.began.model_copy(update={"fork": landed.merges, "review_from": landed.merges})
+            self.began = self.began.replace(fork=landed.merges, review_from=landed.merges)
 
 
 def _stack_of(step: steps.Step) -> Stack | None:

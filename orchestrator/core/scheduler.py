@@ -54,7 +54,7 @@ class _Slots:
                 return
             self.checks -= 1
         key = f"{self._progress.opened.id}-{self._progress.length + len(self.chosen)}"
-        self.chosen.append(step.model_copy(update={"key": key}))
+        self.chosen.append(step.replace(key=key))
 
 
 def decide(progress: Progress, models: RoleModels, capacity: Capacity) -> list[Step]:

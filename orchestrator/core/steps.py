@@ -3,19 +3,26 @@
 A step names commits, never folders, so any worktree on any machine can perform it.
 """
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import Field
+import msgspec
+from msgspec import field
 
 from orchestrator.core.left_out import ConflictChoice, LeftOut, UnmarkedConflict
-from orchestrator.core.value import Value
+from orchestrator.core.stored import Stored, Tagged
 from orchestrator.core.work import Check, Commands, Commit, Finding, Loss, RedAttempt, Stack, Work
 
+# These two are stored with no tag, and msgspec cannot tell records apart without one.
+if TYPE_CHECKING:
+    _StackOrWork = Stack | Work
+else:
+    _StackOrWork = Any
 
-class _Step(Value):
+
+class _Step(Tagged):
     key: str = ""
     """Unique in the cycle. Performing a key again picks up where the last try stopped."""
-    task: str = Field(alias="unit")
+    task: str = field(name="unit")
     """A task's id, or `final` for the whole-branch review."""
     round: int = 0
 
@@ -37,11 +44,10 @@ class _EditStep(_AgentStep):
     left_out: LeftOut | None = None
 
 
-class Implement(_EditStep):
+class Implement(_EditStep, tag="implement"):
     """An agent does the task, or one round of fixes."""
 
-    type: Literal["implement"] = "implement"
-    start: Stack | Work
+    start: _StackOrWork
     resumes: str | None = None
     """Key of the step whose session goes on; None for a fresh one."""
     faults: tuple[Finding, ...] = ()
@@ -55,36 +61,38 @@ class Implement(_EditStep):
     landed_before: bool = False
     """Whether an earlier wording of the task has landed, so that there may be nothing to change."""
 
+    def __post_init__(self) -> None:
+        if isinstance(start := self.start, dict):
+            msgspec.structs.force_setattr(
+                self, "start", msgspec.convert(start, Stack if "tip" in start else Work)
+            )
 
-class Resolve(_EditStep):
+
+class Resolve(_EditStep, tag="resolve"):
     """An agent settles the conflicts that a rebase left."""
 
-    type: Literal["resolve"] = "resolve"
     work: Work
 
 
-class Rebase(_Step):
+class Rebase(_Step, tag="carry"):
     """Move a task's work onto a newer base."""
 
-    type: Literal["carry"] = "carry"
     work: Work
     onto: Stack
 
 
-class Apply(_Step):
+class Apply(_Step, tag="apply"):
     """Make a task's first change without an agent.
 
     The outcome is `Edited` for the plan's code, and that of a rebase for an undo or a sync.
     """
 
-    type: Literal["apply"] = "apply"
     onto: Stack
 
 
-class Verify(_Step):
+class Verify(_Step, tag="verify"):
     """Run the project's checks on a task's work."""
 
-    type: Literal["verify"] = "verify"
     work: Work
     commands: Commands
     known: Check | None = None
@@ -107,10 +115,9 @@ class Verify(_Step):
     """Runs of the checks have collided, so none may overlap."""
 
 
-class Review(_AgentStep):
+class Review(_AgentStep, tag="review"):
     """An agent gives a verdict on the work."""
 
-    type: Literal["review"] = "review"
     role: str = "reviewer"
     work: Work
     previous: Work | None = None
@@ -131,19 +138,17 @@ class Review(_AgentStep):
     """Whether the verdict takes effect only together with the tester's."""
 
 
-class TryOut(_AgentStep):
+class TryOut(_AgentStep, tag="tryout"):
     """The tester uses the branch as its user would, beside the whole-branch review."""
 
-    type: Literal["tryout"] = "tryout"
     work: Work
     open: tuple[Finding, ...] = ()
     """What the last fix was meant to put right."""
 
 
-class Judge(_AgentStep):
+class Judge(_AgentStep, tag="judge"):
     """An agent answers an implementer's question, or rules on findings that no fix round can settle."""
 
-    type: Literal["judge"] = "judge"
     work: Work
     findings: tuple[Finding, ...] = ()
     disputes_plan: bool = False
@@ -152,10 +157,9 @@ class Judge(_AgentStep):
     tried: tuple[str, ...] = ()
 
 
-class Land(_Step):
+class Land(_Step, tag="land"):
     """Commit approved, tested work to the cycle's branch."""
 
-    type: Literal["land"] = "land"
     work: Work
     tip: Commit
     message: str = ""
@@ -163,13 +167,12 @@ class Land(_Step):
 
 
 AgentStep = Implement | Resolve | Review | TryOut | Judge
-Step = Annotated[AgentStep | Apply | Rebase | Verify | Land, Field(discriminator="type")]
+Step = AgentStep | Apply | Rebase | Verify | Land
 
 
-class Edited(Value):
+class Edited(Tagged, tag="edited"):
     """An implementer or a resolver has finished, or the plan's code is in place. The work is committed."""
 
-    type: Literal["edited"] = "edited"
     work: Work
     status: Literal["done", "done_with_concerns", "needs_context", "blocked"] = "done"
     summary: str = ""
@@ -200,10 +203,9 @@ class Edited(Value):
     """How many of the user's notes reached the agent after its brief."""
 
 
-class Rebased(Value):
+class Rebased(Tagged, tag="carried"):
     """The work stands on its new base, with conflict markers in any file of `conflicts`."""
 
-    type: Literal["carried"] = "carried"
     work: Work
     conflicts: tuple[str, ...] = ()
     unmarked: tuple[UnmarkedConflict, ...] = ()
@@ -215,16 +217,13 @@ class Rebased(Value):
     faults: tuple[Finding, ...] = ()
 
 
-class RebaseConflict(Value):
+class RebaseConflict(Tagged, tag="clashed"):
     """The layers of a stack conflict with each other, so nothing can be built on it yet."""
 
-    type: Literal["clashed"] = "clashed"
 
-
-class Checked(Value):
+class Checked(Tagged, tag="checked"):
     """The checks have run."""
 
-    type: Literal["checked"] = "checked"
     check: Check
     unproven: str = ""
     """Why the tests do not show that a bug was fixed."""
@@ -235,10 +234,9 @@ class Checked(Value):
     """Whether a new test that passes on the work was seen not to pass on its base."""
 
 
-class Reviewed(Value):
+class Reviewed(Tagged, tag="reviewed"):
     """A reviewer's verdict."""
 
-    type: Literal["reviewed"] = "reviewed"
     spec: Literal["pass", "fail"]
     findings: tuple[Finding, ...] = ()
     accepted: tuple[str, ...] = ()
@@ -248,7 +246,7 @@ class Reviewed(Value):
     """Like `title`, the final reviewer's words for the pull request."""
 
 
-class TriedRequirement(Value):
+class TriedRequirement(Stored):
     """One try at a requirement. Unless it is `untested`, we saw the command run and recorded its output."""
 
     requirement: str
@@ -257,10 +255,9 @@ class TriedRequirement(Value):
     output: str = ""
 
 
-class TriedOut(Value):
+class TriedOut(Tagged, tag="tried_out"):
     """The tester's verdict, and our record of what it did."""
 
-    type: Literal["tried_out"] = "tried_out"
     spec: Literal["pass", "fail"] = "pass"
     findings: tuple[Finding, ...] = ()
     tried: tuple[TriedRequirement, ...] = ()
@@ -270,36 +267,31 @@ class TriedOut(Value):
     """A commit that holds nothing but the tester's PNG files."""
 
 
-class Ruled(Value):
+class Ruled(Tagged, tag="ruled"):
     """The judge's ruling."""
 
-    type: Literal["ruled"] = "ruled"
     ruling: Literal["park", "block", "answer"]
     reason: str = ""
 
 
-class Unanswered(Value):
+class Unanswered(Tagged, tag="unanswered"):
     """A reviewer or judge gave no valid reply."""
 
-    type: Literal["unanswered"] = "unanswered"
     reason: str
 
 
-class Landed(Value):
+class Landed(Tagged, tag="landed"):
     """The branch now stands at `tip`."""
 
-    type: Literal["landed"] = "landed"
     tip: Commit
 
 
-class Lost(Value):
+class Lost(Tagged, tag="lost"):
     """The step's worker is gone. The scheduler asks again, under a new key."""
 
-    type: Literal["lost"] = "lost"
     reason: str = ""
 
 
-Outcome = Annotated[
-    Edited | Rebased | RebaseConflict | Checked | Reviewed | TriedOut | Ruled | Unanswered | Landed | Lost,
-    Field(discriminator="type"),
-]
+Outcome = (
+    Edited | Rebased | RebaseConflict | Checked | Reviewed | TriedOut | Ruled | Unanswered | Landed | Lost
+)

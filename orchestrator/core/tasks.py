@@ -3,14 +3,14 @@
 from typing import Literal
 
 from orchestrator.core.planned_code import PlannedCode
-from orchestrator.core.value import Value
+from orchestrator.core.stored import Stored
 from orchestrator.core.work import Commit, Work
 
 FINAL = "final"
 """What commands and the journal call the whole-branch review, in the place of a task's id."""
 
 
-class TaskMember(Value):
+class TaskMember(Stored):
     """One entry of the plan. Tiny entries are grouped, so a task may have several."""
 
     id: str
@@ -22,7 +22,7 @@ class TaskMember(Value):
     requirements: tuple[str, ...] = ()
 
 
-class Task(Value):
+class Task(Stored):
     """The work that one agent does in one worktree, and that lands as one commit."""
 
     id: str

@@ -45,7 +45,7 @@ def tried_anything(result: TriedOut) -> bool:
 def findings_of(result: TriedOut) -> tuple[Finding, ...]:
     """A failed try always blocks. What a tester says without having tried anything is only minor."""
     if not tried_anything(result):
-        return tuple(each.model_copy(update={"severity": "minor"}) for each in result.findings)
+        return tuple(each.replace(severity="minor") for each in result.findings)
     failed = (name for name, status in statuses(result).items() if status == "failed")
     found = (*result.findings, *(_failure(name, result.tried) for name in failed))
     if result.spec == "fail" and not any(each.blocks for each in found):
@@ -110,7 +110,7 @@ def act_on_both_verdicts(review: BranchReview, at: int) -> None:
         return
     if isinstance(verdict, steps.Reviewed):
         findings = dict.fromkeys((*verdict.findings, *findings_of(tryouts.results[-1])))
-        verdict = verdict.model_copy(update={"findings": tuple(findings)})
+        verdict = verdict.replace(findings=tuple(findings))
     task_outcomes.reviewed(review, step, verdict, at)
 
 

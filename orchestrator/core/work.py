@@ -2,24 +2,25 @@
 
 import re
 from collections.abc import Collection
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Literal
 
-from pydantic import BeforeValidator, Field
+import msgspec
+from msgspec import field
 
-from orchestrator.core.value import Value
+from orchestrator.core.stored import Stored
 
 OUTPUT_LIMIT = 6000
 """How many characters of a failing command's output are kept."""
 
 
-class Commit(Value):
+class Commit(Stored):
     """A commit. The rules compare trees, since landing gives the same tree a new commit."""
 
     commit: str
     tree: str
 
 
-class TickedPlan(Value):
+class TickedPlan(Stored):
     """A plan that git tracks, in which each task's commit marks that task as done."""
 
     path: str
@@ -32,7 +33,7 @@ class TickedPlan(Value):
     """Ids of the plan's tasks that the user has skipped."""
 
 
-class Ticks(Value):
+class Ticks(Stored):
     """What was added to an agent's work to mark it as done in the plan."""
 
     unticked: Commit
@@ -41,21 +42,21 @@ class Ticks(Value):
     """The id and title of each of the plan's tasks that it does."""
 
 
-class Work(Value):
+class Work(Stored):
     """One task's change: everything between `base` and `head`."""
 
     base: Commit
     head: Commit
-    patch_hash: str = Field(default="", alias="patch")
+    patch_hash: str = field(default="", name="patch")
     """Hash of the changed lines, which a clean rebase keeps. Empty when nothing changed."""
     ticks: Ticks | None = None
     """Ticks are in `head`, so they are tested and land. They are not in `patch_hash`, and no agent sees them."""
 
     def without_ticks(self) -> "Work":
-        return self.model_copy(update={"head": self.ticks.unticked, "ticks": None}) if self.ticks else self
+        return self.replace(head=self.ticks.unticked, ticks=None) if self.ticks else self
 
 
-class Stack(Value):
+class Stack(Stored):
     """What a task builds on: a commit, and work that has not landed yet."""
 
     tip: Commit
@@ -82,7 +83,7 @@ FROM_CONFIG, FROM_PLAN, FROM_SCOUT = "the config", "the plan", "the scout"
 """The origins of commands that somebody wrote. That of a detected command is the file where it was found."""
 
 
-class CheckPart(Value):
+class CheckPart(Stored):
     """One command of a project's checks and, once it has run, its result."""
 
     command: str
@@ -111,22 +112,24 @@ class CheckPart(Value):
         return set(self.failures) <= set(same.failures)
 
 
-class Scouted(Value):
+class Scouted(Stored):
     """The commands that the scout found, and that we then saw work."""
 
     setup: str | None = None
     verify: tuple[str, ...] = ()
 
 
-def _as_commands(stored: object) -> object:
-    """The first release stored one command, or none."""
-    return (stored,) if isinstance(stored, str) else stored or ()
+# The first release stored one command, or none.
+if TYPE_CHECKING:
+    _CommandList = tuple[str, ...]
+else:
+    _CommandList = tuple[str, ...] | str | None
 
 
-class Commands(Value):
+class Commands(Stored):
     """What decides the set-up and the checks of a tree, apart from the tree's own files."""
 
-    verify: Annotated[tuple[str, ...], BeforeValidator(_as_commands)] = ()
+    verify: _CommandList = ()
     """Replaces the detected checks."""
     setup: str | None = None
     """Replaces the detected set-up. An empty one means that there is none."""
@@ -137,8 +140,12 @@ class Commands(Value):
     waived: tuple[CheckPart, ...] = ()
     """What is excluded or pending on the branch."""
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.verify, tuple):
+            msgspec.structs.force_setattr(self, "verify", (self.verify,) if self.verify else ())
 
-class Check(Value):
+
+class Check(Stored):
     """What happened when we ran the checks on one tree."""
 
     outcome: CheckOutcome
@@ -210,7 +217,7 @@ LossKind = Literal["vanished", "fails", "given_up"]
 code. `given_up`: it failed in an earlier round of the task, and no longer runs."""
 
 
-class Loss(Value):
+class Loss(Stored):
     """A test or check that a piece of work no longer satisfies. It blocks unless a reviewer accepts it by name."""
 
     name: str
@@ -230,7 +237,7 @@ class Loss(Value):
         }[self.kind]
 
 
-class RedAttempt(Value):
+class RedAttempt(Stored):
     """An earlier try at a task, whose checks were red."""
 
     work: Work
@@ -243,7 +250,7 @@ FindingKind = Literal["empty_diff", "gave_up", "other"]
 """Tells apart the findings of ours that the rules treat specially."""
 
 
-class Finding(Value):
+class Finding(Stored):
     """Something wrong with a task's work, found by a reviewer or by our own checks."""
 
     severity: Literal["critical", "important", "minor"]

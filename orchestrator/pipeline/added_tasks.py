@@ -39,7 +39,7 @@ def fix_findings(cycle: Cycle) -> str:
     listed = "\n".join(f"- {each.title}: {each.detail}" for each in findings)
     brief = f"Reviews of this branch let these findings stand. The user wants them fixed:\n\n{listed}"
     task = _new_task(cycle, f"Fix {count(len(findings), 'review finding')}", brief)
-    _record(cycle, task.model_copy(update={"kind": "findings"}))
+    _record(cycle, task.replace(kind="findings"))
     return f"Added task {task.id}, to fix {count(len(findings), 'finding')}."
 
 
@@ -65,7 +65,7 @@ def undo(cycle: Cycle, typed: str) -> str:
     )
     task = _new_task(cycle, f'Revert "{state.title}"', brief)
     change = {"kind": "undo", "reverts": Work(base=parent, head=commit), "undoes": state.task.digests}
-    _record(cycle, task.model_copy(update=change))
+    _record(cycle, task.replace(**change))
     return f"Task {task.id} will take task {state.id} off the branch, and test what is left."
 
 
@@ -87,14 +87,14 @@ def sync(cycle: Cycle) -> str:
         "they are, with their changes to tests. Their work and the branch's own must both survive the merge."
     )
     task = _new_task(cycle, f"Merge branch '{began.base_branch}'", brief)
-    _record(cycle, task.model_copy(update={"kind": "sync", "merges": head}))
+    _record(cycle, task.replace(kind="sync", merges=head))
     return f"Task {task.id} will merge {began.base_branch} into {began.branch}, and test the result."
 
 
 def address_feedback(cycle: Cycle, title: str, brief: str, addresses: list[str]) -> str:
     """One task for some of a pull request's comments, or for its failed checks."""
     task = _new_task(cycle, title, brief)
-    _record(cycle, task.model_copy(update={"kind": "feedback", "addresses": tuple(addresses)}))
+    _record(cycle, task.replace(kind="feedback", addresses=tuple(addresses)))
     return f"Added task {task.id}: {task.title}"
 
 
@@ -112,7 +112,7 @@ def merge_pushed(cycle: Cycle, remote: str, theirs: Commit) -> str:
         "branch's own must both survive the merge, and must be correct together."
     )
     task = _new_task(cycle, f"Merge branch '{branch}' of {remote}", brief)
-    _record(cycle, task.model_copy(update={"kind": "pull", "merges": theirs}))
+    _record(cycle, task.replace(kind="pull", merges=theirs))
     return f"Others have pushed to {branch}. Task {task.id} will take their commits in, and check them."
 
 

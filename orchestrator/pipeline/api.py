@@ -341,7 +341,7 @@ def _submit(
             return _recorded(cycle, requests.carry_out(cycle, request))
     if check:
         cycle = Cycle(project, tell)
-        request = request.model_copy(update={"seen": requests.what_is_asked(cycle)})
+        request = request.replace(seen=requests.what_is_asked(cycle))
         check(cycle)
     RequestQueue(project).put(request)
     return _wait_for_reply(project, request)

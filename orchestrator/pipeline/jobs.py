@@ -5,14 +5,14 @@ import zlib
 from dataclasses import dataclass, field
 
 from orchestrator.core.steps import Step, TryOut
+from orchestrator.core.stored import Stored
 from orchestrator.core.tasks import Task
 from orchestrator.core.text import slug
-from orchestrator.core.value import Value
 from orchestrator.core.work import Commands, Commit, TickedPlan
 from orchestrator.system.git.repository import OUR_REFS
 
 
-class Briefing(Value):
+class Briefing(Stored):
     """What an agent is told beside its task. `briefing.py` works it out."""
 
     layout: tuple[str, ...] = ()
@@ -26,7 +26,7 @@ class Briefing(Value):
     """The concerns and facts that earlier tasks' agents reported."""
 
 
-class CycleContext(Value):
+class CycleContext(Stored):
     """What a step is told about its cycle."""
 
     id: str
@@ -47,7 +47,7 @@ class CycleContext(Value):
     minor_findings: tuple[str, ...] = ()
 
 
-class Job(Value):
+class Job(Stored):
     """A step, its task and its cycle."""
 
     step: Step

@@ -62,7 +62,7 @@ class PlanEdits:
             plan = document.plan()
         except Refused:
             return self._unfinished(everything)
-        shared = plan.constraints, Commands(verify=plan.verify, setup=plan.setup)
+        shared = plan.constraints, Commands(verify=(plan.verify,) if plan.verify else (), setup=plan.setup)
         if shared != (progress.plan.constraints, progress.plan.commands):
             return self._unfinished(everything)
         unchanged = set(_with_prerequisites(scheduler_tasks(plan)).values())

@@ -35,8 +35,8 @@ def added_to(outcome: steps.Outcome, job: Job, repository: Repository) -> steps.
     head = repository.checkpoint(tree, work.base)
     for commit in (head, work.head):  # the ref ends at the agent's own work, and its reflog keeps the other
         repository.keep(job.ref, commit)
-    work = work.model_copy(update={"head": head, "ticks": Ticks(unticked=work.head, entries=entries)})
-    return outcome.model_copy(update={"work": work})
+    work = work.replace(head=head, ticks=Ticks(unticked=work.head, entries=entries))
+    return outcome.replace(work=work)
 
 
 def build(stack: Stack, job: Job, repository: Repository) -> Commit | None:

@@ -177,7 +177,7 @@ class TaskLoop:
             assert progress.tip
             paths = self._cycle.repository.files(progress.tip.tree)
             told = briefing.briefing(progress, state, self._requirements, paths)
-            context = context.model_copy(update={"briefing": told})
+            context = context.replace(briefing=told)
         if isinstance(step, steps.Judge) or (state is None and isinstance(step, AgentStep)):
             members = (member for each in progress.tasks.values() for member in each.task.members)
             documents_in_full = {
@@ -186,5 +186,5 @@ class TaskLoop:
                 "task_titles": tuple(f"{member.id}: {member.title}" for member in members),
                 "minor_findings": briefing.minor_findings(progress),
             }
-            context = context.model_copy(update=documents_in_full)
+            context = context.replace(**documents_in_full)
         return Job(step=step, task=state.task if state else None, cycle=context)

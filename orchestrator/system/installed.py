@@ -12,9 +12,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from pydantic import BaseModel
-
 from orchestrator.core.errors import Misconfigured
+from orchestrator.core.stored import Stored
 from orchestrator.system import files
 
 _LISTING = "installed.json"
@@ -24,7 +23,7 @@ _IN_USE_SECONDS = 600
 _KEPT_CACHE = "__pycache__"
 
 
-class Installation(BaseModel):
+class Installation(Stored):
     """What one install left in a tree."""
 
     origin: str
@@ -47,7 +46,7 @@ class InstallStore:
             os.utime(listing)
         except FileNotFoundError:
             return None
-        return Installation.model_validate_json(listing.read_bytes())
+        return Installation.from_json(listing.read_bytes())
 
     def take(self, key: str, tree: Path, paths: Sequence[str]) -> Installation:
         """Move `paths` out of the tree in which they were just installed."""
@@ -62,7 +61,7 @@ class InstallStore:
         found = subprocess.run(search, cwd=place / "files", capture_output=True).stdout
         naming_origin = [os.fsdecode(name) for name in found.split(b"\0") if name]
         installation = Installation(origin=str(tree), paths=list(paths), naming_origin=naming_origin)
-        files.write_text(place / _LISTING, installation.model_dump_json())
+        files.write_text(place / _LISTING, installation.to_json())
         return installation
 
     def copy_into(self, key: str, installation: Installation, tree: Path) -> None:

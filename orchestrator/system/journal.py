@@ -6,18 +6,17 @@ import sqlite3
 import threading
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from pydantic import TypeAdapter, ValidationError
+from msgspec import DecodeError
 
 from orchestrator.core import advice
 from orchestrator.core.dispatch import Dispatch
 from orchestrator.core.errors import Misconfigured
 from orchestrator.core.events import Event
 from orchestrator.core.progress import Progress
+from orchestrator.core.stored import decoder
 
 # Step N takes a journal from version N to N + 1, one statement a line. Add steps; never change one.
 MIGRATIONS = (
@@ -33,13 +32,7 @@ MIGRATIONS = (
 )
 
 
-@cache
-def _events() -> TypeAdapter[Event]:
-    return TypeAdapter(Event)
-
-
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     """An event, with its place in the journal and the time at which it was written."""
 
     id: int
@@ -63,9 +56,10 @@ class Journal:
         """The events of a cycle, by default the last."""
         query = "SELECT id, at, body FROM events WHERE cycle = ? AND id > ? ORDER BY id"
         rows = self._read(query, cycle or self.last_cycle(), after)
+        decode = decoder(Event).decode
         try:
-            return [Entry(number, at, _events().validate_json(body)) for number, at, body in rows]
-        except ValidationError:
+            return [Entry(number, at, decode(body)) for number, at, body in rows]
+        except DecodeError:
             raise self._too_new() from None
 
     def progress(self) -> Progress | None:
@@ -74,14 +68,12 @@ class Journal:
     def append(self, entries: Sequence[tuple[str, Event]]) -> None:
         """Each event with the id of its cycle. It is one statement, so a crash keeps all of them or none."""
         rows = ", ".join("(?, ?, ?)" for _ in entries)
-        values = [
-            value for cycle, event in entries for value in (cycle, time.time(), event.model_dump_json())
-        ]
+        values = [value for cycle, event in entries for value in (cycle, time.time(), event.to_json())]
         self._run(f"INSERT INTO events (cycle, at, body) VALUES {rows}", *values)
 
     def dispatches(self, cycle: str) -> list[Dispatch]:
         rows = self._read("SELECT body FROM dispatches WHERE cycle = ? ORDER BY rowid", cycle)
-        return [Dispatch.model_validate_json(body) for (body,) in rows]
+        return [Dispatch.from_json(body) for (body,) in rows]
 
     def dispatches_since(self, cycle: str, known: int, again: Collection[str]) -> list[Dispatch]:
         """Those after the first `known`, and those whose keys are in `again`."""
@@ -91,11 +83,11 @@ class Journal:
             ORDER BY rowid
         """
         rows = self._read(query, json.dumps(list(again)), cycle, known)
-        return [Dispatch.model_validate_json(body) for (body,) in rows]
+        return [Dispatch.from_json(body) for (body,) in rows]
 
     def save(self, cycle: str, dispatch: Dispatch) -> None:
         query = "INSERT INTO dispatches VALUES (?, ?, ?) ON CONFLICT (key) DO UPDATE SET body = excluded.body"
-        self._run(query, dispatch.key, cycle, dispatch.model_dump_json())
+        self._run(query, dispatch.key, cycle, dispatch.to_json())
 
     def add_message(self, key: str, who: str, text: str) -> None:
         """`who` is `sent` or `reply`."""

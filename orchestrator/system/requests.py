@@ -9,11 +9,11 @@ import time
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field, ValidationError
+from msgspec import field
 
 from orchestrator.core.advice import Advice
 from orchestrator.core.errors import Misconfigured
-from orchestrator.core.value import Value
+from orchestrator.core.stored import Stored
 from orchestrator.system import files
 from orchestrator.system.project import Project
 
@@ -28,10 +28,10 @@ def _new_id() -> str:
     return f"{time.time_ns()}-{os.urandom(4).hex()}"
 
 
-class UserRequest(Value):
+class UserRequest(Stored):
     """One command of the user's."""
 
-    id: str = Field(default_factory=_new_id)
+    id: str = field(default_factory=_new_id)
     command: RequestName
     task: str = ""
     text: str = ""
@@ -39,7 +39,7 @@ class UserRequest(Value):
     """For a queued answer or approval: what was being asked, so that it cannot apply to something else."""
 
 
-class RequestReply(Value):
+class RequestReply(Stored):
     """What became of a request."""
 
     message: str
@@ -54,7 +54,7 @@ class RequestQueue:
         self._folder = Path(project.record("requests"))
 
     def put(self, request: UserRequest) -> None:
-        files.write_text(self._folder / f"{request.id}.request", request.model_dump_json())
+        files.write_text(self._folder / f"{request.id}.request", request.to_json())
 
     def waiting(self) -> list[UserRequest]:
         """Oldest first."""
@@ -65,21 +65,21 @@ class RequestQueue:
         for old in self._folder.glob("*.reply"):
             if time.time_ns() - int(old.name.partition("-")[0]) > _UNREAD_REPLY_SECONDS * 10**9:
                 old.unlink(missing_ok=True)
-        files.write_text(self._folder / f"{request.id}.reply", reply.model_dump_json())
+        files.write_text(self._folder / f"{request.id}.reply", reply.to_json())
         (self._folder / f"{request.id}.request").unlink()
 
     def take_reply(self, request: UserRequest) -> RequestReply | None:
         path = self._folder / f"{request.id}.reply"
         if not path.exists():
             return None
-        reply = RequestReply.model_validate_json(path.read_bytes())
+        reply = RequestReply.from_json(path.read_bytes())
         path.unlink()
         return reply
 
     def _read(self, path: Path) -> UserRequest:
         try:
-            return UserRequest.model_validate_json(path.read_bytes())
-        except ValidationError:
+            return UserRequest.from_json(path.read_bytes())
+        except ValueError:
             raise Misconfigured(
                 f"{path} holds a command that this version of orchestrate cannot read. Upgrade, or delete it."
             ) from None

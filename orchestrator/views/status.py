@@ -3,6 +3,8 @@
 import time
 from typing import Any
 
+from msgspec import structs
+
 from orchestrator.core import check_report, ledger, tryouts
 from orchestrator.core.advice import TERMINAL, Wording
 from orchestrator.core.dispatch import Dispatch
@@ -43,7 +45,7 @@ def as_data(record: CycleRecord) -> dict[str, Any]:
         "state": progress.state,
         "branch": progress.began.branch if progress.began else None,
         "waiting": waiting,
-        "usage": {**usage.model_dump(), "cost": usage.known_cost, "tokens": usage.tokens},
+        "usage": {**structs.asdict(usage), "cost": usage.known_cost, "tokens": usage.tokens},
         "tasks": sorted(tasks, key=lambda task: position.get(task["id"], 0)),
         "branch_review": _task_data(record, review) if review else None,
         "not_checked": _not_checked(record),
@@ -92,7 +94,9 @@ def _provider_waits(record: CycleRecord) -> list[dict[str, Any]]:
     for dispatch in record.provider_waits:
         if wait := dispatch.provider_wait:
             by_model[wait.model] = {
-                **wait.model_dump(include={"model", "kind", "message"}),
+                "model": wait.model,
+                "kind": wait.kind,
+                "message": wait.message,
                 "until": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(wait.until)),
                 "fallback": None if dispatch.waiting else dispatch.model,
             }

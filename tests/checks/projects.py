@@ -47,7 +47,7 @@ class CheckedProject:
         self.machine = self._resources.enter_context(doctor.trial_machine(locate(str(self.root)), config))
         self.runner = self.machine.runner(threading.Event())
         self.start = self.repository.resolve("HEAD")
-        self.commands = stated_commands(config, None).model_copy(update={"planned_verify": planned_verify})
+        self.commands = stated_commands(config, None).replace(planned_verify=planned_verify)
         self.baseline = baseline.prove(self.runner, self.start, self.commands)
         self.progress = Progress.of([events.Opened(id="c", title="Checked", state="executing")])
         self.progress.apply(events.CommandsFixed(commands=self.commands))

@@ -141,7 +141,7 @@ def test_a_plans_verify_adds_to_the_detected_checks_and_to_a_written_one(project
     assert [part.command for part in check.parts] == [UNITTEST, "grep -q fine notes.txt"]
     assert "test_adds" in fault(project.attempt({"calc.py": BROKEN}))
     assert "grep -q fine" in fault(project.attempt({"notes.txt": "poor\n"}))
-    written = project.commands.model_copy(update={"verify": (UNITTEST,)})
+    written = project.commands.replace(verify=(UNITTEST,))
     assert (
         project.runner.planner.plan(project.start, written).command == f"{UNITTEST} && grep -q fine notes.txt"
     )

@@ -19,8 +19,8 @@ EMPTY = Check(outcome="empty")
 def graphs(draw):
     names = [f"t{number}" for number in range(draw(st.integers(1, 7)))]
     return [
-        planned_task(name, *(each for each in names[:i] if draw(st.integers(0, 2)) == 0)).model_copy(
-            update={"kind": draw(st.sampled_from(["task", "task", "bug"]))}
+        planned_task(name, *(each for each in names[:i] if draw(st.integers(0, 2)) == 0)).replace(
+            kind=draw(st.sampled_from(["task", "task", "bug"]))
         )
         for i, name in enumerate(names)
     ]
@@ -31,10 +31,10 @@ def any_outcome(world, step, rng):
     bad = [] if isinstance(step, steps.Land) else [steps.Lost()]
     match step:
         case steps.Implement() | steps.Resolve():
-            bad += [good.model_copy(update={"status": status}) for status in ("blocked", "needs_context")]
+            bad += [good.replace(status=status) for status in ("blocked", "needs_context")]
             bad += [
                 steps.Edited(work=work_on(good.work.base, "")),
-                good.model_copy(update={"faults": (critical("Hook"),)}),
+                good.replace(faults=(critical("Hook"),)),
             ]
         case steps.Rebase() if good.work.base != step.work.base:
             changed = work_on(good.work.base, f"{step.task}@{step.key}")
@@ -44,7 +44,7 @@ def any_outcome(world, step, rng):
             checks = (FAILED, FAILED, EMPTY, Check(outcome="broken"), *([PASSED] if step.prove else []))
             bad += [steps.Checked(check=check, unproven="No." if step.prove else "") for check in checks]
         case steps.Review():
-            disputed = IMPORTANT.model_copy(update={"contradicts_plan": True, "title": step.key})
+            disputed = IMPORTANT.replace(contradicts_plan=True, title=step.key)
             bad += [
                 steps.Reviewed(spec="pass", findings=(each,))
                 for each in (IMPORTANT, IMPORTANT, critical("No"), disputed)

@@ -24,7 +24,7 @@ def test_no_work_lands_until_an_implementer_and_a_reviewer_have_seen_every_note(
             told.setdefault(state.id, set()).add(f"From the user: note {number}")
             world.record(events.Told(task=state.id, note=f"note {number}"))
         elif number < 60 and rng.random() < 0.03:
-            added = planned_task(f"+{number}").model_copy(update={"added": True})
+            added = planned_task(f"+{number}").replace(added=True)
             world.record(events.TaskAdded(task=added))
         elif progress.running:
             step = rng.choice(list(progress.running.values()))
@@ -52,14 +52,14 @@ def test_a_note_that_reached_the_working_agent_is_not_sent_again():
         world = Simulation([planned_task("a")])
         (step,) = world.start_due(Capacity(1, 1))
         world.record(events.Told(task="a", note="Mind this"))
-        world.finish(step, world.success(step).model_copy(update={"late_notes": late_notes}))
+        world.finish(step, world.success(step).replace(late_notes=late_notes))
         assert (world.progress.tasks["a"].stage, world.progress.tasks["a"].round) == (stage, 0)
 
 
 def test_an_added_task_waits_for_the_others_and_survives_a_new_plan():
     world = Simulation([planned_task("a")])
-    world.record(events.TaskAdded(task=planned_task("+1").model_copy(update={"added": True})))
-    world.record(world.progress.plan.model_copy(update={"tasks": (planned_task("a"), planned_task("b"))}))
+    world.record(events.TaskAdded(task=planned_task("+1").replace(added=True)))
+    world.record(world.progress.plan.replace(tasks=(planned_task("a"), planned_task("b"))))
 
     assert [step.task for step in world.start_due(Capacity(4, 4, held=frozenset("b")))] == ["a"]
     assert list(world.progress.tasks) == ["a", "b", "+1"]

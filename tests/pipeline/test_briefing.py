@@ -34,7 +34,7 @@ def finished(tasks, **said):
             return steps.Reviewed(
                 spec="pass", findings=(Finding(severity="minor", title=f"Nit {step.task}"),)
             )
-        return world.success(step).model_copy(update=said) if isinstance(step, steps.Implement) else None
+        return world.success(step).replace(**said) if isinstance(step, steps.Implement) else None
 
     world.run(Capacity(2, 2), lambda step: 1, outcome)
     return world

@@ -63,7 +63,7 @@ def test_only_proven_and_complete_code_skips_the_implementer(world, tmp_path):
 
 def steps_taken(outcome, note=None):
     code = PlannedCode((FileEdit("create", "a", "A\n"),))
-    world, taken = Simulation([planned_task("a").model_copy(update={"code": code})]), []
+    world, taken = Simulation([planned_task("a").replace(code=code)]), []
     if note:
         world.record(events.Told(task="a", note=note))
     world.run(Capacity(1, 1), lambda step: taken.append(step) or 1, outcome)
@@ -79,12 +79,12 @@ def test_a_note_or_a_lost_test_is_never_passed_over():
 
     assert [step.type for step in steps_taken(checked(proven))] == ["apply", "verify", "review", "land"]
     assert steps_taken(checked(proven), note="Mind the rind.")[1].type == "implement"
-    review, fix = steps_taken(checked(proven.model_copy(update={"losses": (loss,)})))[2:4]
+    review, fix = steps_taken(checked(proven.replace(losses=(loss,))))[2:4]
     assert review.losses == (loss,) and fix.type == "implement"
 
 
 def test_no_more_tasks_are_applied_at_once_than_may_be_checked():
     code = PlannedCode((FileEdit("create", "a", "A\n"),))
-    world = Simulation([planned_task(name).model_copy(update={"code": code}) for name in "abcde"])
+    world = Simulation([planned_task(name).replace(code=code) for name in "abcde"])
     assert [step.type for step in world.start_due(Capacity(4, 2))] == ["apply", "apply"]
     assert not world.start_due(Capacity(4, 2))

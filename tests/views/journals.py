@@ -28,8 +28,8 @@ ROLES = {
 
 def task(name, *needs, title=None, requirements=()):
     made, title = planned_task(name, *needs), title or f"Title {name}"
-    member = made.members[0].model_copy(update={"title": title, "requirements": requirements})
-    return made.model_copy(update={"title": title, "members": (member,)})
+    member = made.members[0].replace(title=title, requirements=requirements)
+    return made.replace(title=title, members=(member,))
 
 
 def many(number):
@@ -54,7 +54,7 @@ class Recorded(Simulation):
     def record(self, event):
         super().record(event)
         query = "INSERT INTO events (cycle, at, body) VALUES ('c', ?, ?)"
-        self.journal._run(query, self.now, event.model_dump_json())
+        self.journal._run(query, self.now, event.to_json())
         if isinstance(event, events.Started):
             self._ends[event.step.key] = self.now + SECONDS.get(event.step.type, 0)
             self.dispatch(event.step)

@@ -79,7 +79,7 @@ def test_design_agents_are_shown_and_each_leaves_one_line(tmp_path):
     assert re.search(r"triage +done +large +1m15s.*▸ grill +working +free.* read a.py", " ".join(text(board)))
 
     ended = {"ended": 1, "seconds": 3, "reply": {}, "usage": Usage(input=5, unpriced=True)}
-    run.journal.save("d", grill.model_copy(update=ended))
+    run.journal.save("d", grill.replace(**ended))
     view.refresh()
     assert [line.split() for line in text(board, last=True)] == [
         ["✓", "grill", "done", "free", "3s", "unknown"]

@@ -41,7 +41,7 @@ def test_status_names_the_worker_and_the_provider_wait_only_while_the_run_is_on(
     assert "An agent is waiting for p/small: 429" in text
     assert "kiln" not in after.stdout and "ended in the middle" in after.stdout
     imported = {line.rpartition(" ")[2] for line in after.stderr.splitlines()}
-    assert "pydantic" in imported and not imported & {"rich", "jinja2", "git", "httpx", "yaml"}
+    assert "msgspec" in imported and not imported & {"pydantic", "rich", "jinja2", "git", "httpx", "yaml"}
 
 
 def test_status_says_why_a_run_stopped_until_the_user_has_acted(tmp_path, cli):
@@ -100,7 +100,7 @@ def test_a_story_follows_its_task_through_a_retry_and_a_renumbering(tmp_path, cl
     one, two = task("1"), task("2")
     run = Recorded(tmp_path, [one, two]).play(always_red)
     run.record(events.Retried(task="1", note="Mind the gap"))
-    swapped = (two.model_copy(update={"id": "a"}), one.model_copy(update={"id": "b"}))
+    swapped = (two.replace(id="a"), one.replace(id="b"))
     run.record(events.PlanApproved(digest="", text="", tasks=swapped, commands=Commands()))
     run.play()
     run.record(events.Moved(state="review"))
@@ -130,7 +130,7 @@ def test_the_run_s_log_holds_the_design_phase(tmp_path, cli):
 def test_a_session_that_is_not_on_this_machine_is_not_offered_as_if_it_were():
     gone = Dispatch(key="k", role="r", model="p/m", session="ses_1", database="/no such/c-v2.db")
     assert "is gone" in how_to_open(gone)
-    assert how_to_open(gone.model_copy(update={"worker": "kiln"})) == (
+    assert how_to_open(gone.replace(worker="kiln")) == (
         "OPENCODE_DB='/no such/c-v2.db' opencode --standalone --session ses_1  # on kiln"
     )
 

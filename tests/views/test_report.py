@@ -36,7 +36,7 @@ def troubled(folder):
             case "review", "skipped", _:
                 return finding("Loses data", "critical")
             case "verify", "red", _:
-                return steps.Checked(check=FAILED.model_copy(update={"output": HOSTILE}))
+                return steps.Checked(check=FAILED.replace(output=HOSTILE))
 
     tasks = [
         task("fixed", title=HOSTILE, requirements=("R1", "R2")),
@@ -227,7 +227,7 @@ def test_a_retried_task_keeps_its_earlier_rounds_and_shows_its_diff_as_text(show
     def with_real_trees(event, record=run.record):
         if isinstance(event, events.Started) and (event.step.type, event.step.task) == ("land", "1"):
             work = Work(base=commit("a = 1\n"), head=commit(f"def a():\n    # {HOSTILE}\n"))
-            event = events.Started(step=event.step.model_copy(update={"work": work}))
+            event = events.Started(step=event.step.replace(work=work))
         record(event)
 
     run.record = with_real_trees

@@ -6,8 +6,6 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
 from orchestrator.agents.runtime import AgentRuntime
 from orchestrator.cluster import machine, payloads
 from orchestrator.cluster.coordinator.spending import WorkerSpending
@@ -19,6 +17,7 @@ from orchestrator.core.config import Config
 from orchestrator.core.errors import Misconfigured
 from orchestrator.core.next_step import RoleModels
 from orchestrator.core.steps import AgentStep, Outcome
+from orchestrator.core.stored import decoder
 from orchestrator.core.text import clip
 from orchestrator.core.work import Commands, Commit, Work
 from orchestrator.pipeline.cycle import Cycle
@@ -27,8 +26,6 @@ from orchestrator.pipeline.steps import registry
 from orchestrator.pipeline.steps.context import StepContext
 from orchestrator.system.git.hooks import installed_hooks
 from orchestrator.system.threads import in_background
-
-_OUTCOMES: TypeAdapter[Outcome] = TypeAdapter(Outcome)
 
 
 class ClusterExecutor:
@@ -128,7 +125,7 @@ class ClusterExecutor:
                     advice.resume("See why the workers stop (it may be memory)"),
                 )
             return steps.Lost(reason=f"worker {answered.worker} was lost")
-        outcome = _OUTCOMES.validate_json(answered.answer)
+        outcome: Outcome = decoder(Outcome).decode(answered.answer)
         if isinstance(outcome, steps.Edited | steps.Checked):
             self._last_worker[step.task] = answered.worker
         if isinstance(outcome, steps.Edited):
@@ -166,7 +163,7 @@ class ClusterExecutor:
             models=team.all(),
         )
         request = ClusterJob(step.key, assignment.model_dump_json(), [tip.commit])
-        theirs = steps.Checked.model_validate_json(self._pool.run_trial(worker, request)).check
+        theirs = steps.Checked.from_json(self._pool.run_trial(worker, request)).check
         more_failures = set(theirs.failures) - set(ours.failures)
         if theirs.outcome not in ("passed", ours.outcome) or more_failures:
             raise Misconfigured(

@@ -39,7 +39,7 @@ class WorkerSpending:
             if self._lost_turns.replaces_estimate(dispatch):
                 usage = dispatch.usage
             current = dispatch if self._is_wanted(dispatch.key) else known
-            self.dispatches.save(current.model_copy(update={"usage": usage}))
+            self.dispatches.save(current.replace(usage=usage))
             if messages:  # a step that was paused brings its earlier messages again
                 for who, text in messages[len(self._journal.messages(dispatch.key)) :]:
                     self.dispatches.add_message(dispatch, who, text)
@@ -61,7 +61,7 @@ class WorkerSpending:
             estimate = self._lost_turns.estimate(known, job_text)
             usage = known.usage.plus(estimate or Usage())
             ending = {"ended": time.time(), "activity": "", "waiting": "", "failure": reason, "usage": usage}
-            self.dispatches.save(known.model_copy(update=ending))
+            self.dispatches.save(known.replace(**ending))
             return estimate
 
 

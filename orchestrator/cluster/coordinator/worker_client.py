@@ -111,7 +111,7 @@ class WorkerClient:
 
     def _follow(self, sent: SentActivity) -> WorkerResponse | None:
         def on_heartbeat(heartbeat: str) -> None:
-            self._spending.record(Dispatch.model_validate_json(heartbeat) if heartbeat else None)
+            self._spending.record(Dispatch.from_json(heartbeat) if heartbeat else None)
 
         self._in_flight.add(sent)
         try:

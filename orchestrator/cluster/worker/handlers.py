@@ -172,7 +172,7 @@ class CycleJobHandler(JobHandler[Workspace]):
 
     def perform(self, received: ReceivedJob) -> tuple[str, set[str]]:
         assignment = StepAssignment.model_validate_json(received.text)
-        job = assignment.job.model_copy(update={"ref_prefix": self.ref_prefix})
+        job = assignment.job.replace(ref_prefix=self.ref_prefix)
         model = [job.step.model] if isinstance(job.step, AgentStep) else []
         workspace = self.environment(received.request.run_settings, (*assignment.models, *model))
         context = workspace.step_context(received.stop, received.budget_check(workspace.runtime))
@@ -187,7 +187,7 @@ class CycleJobHandler(JobHandler[Workspace]):
             workspace.pool.release(job.worktree_owner)  # a trial's worktree is the first task's
         if isinstance(outcome, Edited):
             outcome = pre_push.mask_secrets(context.repository, context.mask, outcome)
-        return outcome.model_dump_json(), set(payloads.commits_in(outcome))
+        return outcome.to_json(), set(payloads.commits_in(outcome))
 
     def clear(self) -> list[str]:
         with tempfile.TemporaryDirectory() as scratch:

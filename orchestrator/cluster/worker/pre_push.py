@@ -33,4 +33,4 @@ def mask_secrets(repository: Repository, mask: Masker, outcome: Edited) -> Edite
         "Read it from its file at run time.",
     )
     work = repository.work(work.base, repository.with_files(work.head.tree, clean))
-    return outcome.model_copy(update={"work": work, "faults": (*outcome.faults, fault)})
+    return outcome.replace(work=work, faults=(*outcome.faults, fault))

@@ -35,17 +35,17 @@ class RemoteBudget:
 
     def dispatch(self) -> Dispatch | None:
         found = self.source()
-        return found and found.model_copy(update={"worker": self._name})
+        return found and found.replace(worker=self._name)
 
     def dispatch_summary(self) -> Dispatch | None:
         """The dispatch without its reply and its commands, which may be large."""
         found = self.dispatch()
-        return found and found.model_copy(update={"reply": None, "commands": ()})
+        return found and found.replace(reply=None, commands=())
 
     def heartbeat(self) -> str:
         found = self.dispatch_summary()
         # Seconds are rounded, because a heartbeat is sent whenever this text changes.
-        return found.model_copy(update={"seconds": found.seconds // 5 * 5}).model_dump_json() if found else ""
+        return found.replace(seconds=found.seconds // 5 * 5).to_json() if found else ""
 
     def may_spend(self) -> None:
         if self._stop.is_set():

@@ -15,26 +15,24 @@ _CANNOT_START = (126, 127)
 
 def prove(runner: CheckRunner, commit: Commit, commands: Commands) -> Check:
     """The result's parts say which commands later runs leave out, and which may still fail for a while."""
-    commands = commands.model_copy(update={"waived": ()})
+    commands = commands.replace(waived=())
     while True:
         began = time.monotonic()
         plan = runner.planner.plan(commit, commands)
         first = runner.room.run(plan, watch_files=not commands.verify)
-        first = first.model_copy(
-            update={"runs": tuple(_classified(each, first, plan) for each in first.runs)}
-        )
+        first = first.replace(runs=tuple(_classified(each, first, plan) for each in first.runs))
         waived = tuple(part for part in first.parts if part.outcome in ("excluded", "pending"))
         excluded = [part for part in waived if part.outcome == "excluded"]
         rewrote = any(each.changed_files and each.part in excluded for each in first.runs)
         must_run_again = rewrote or any(_affects_others(part, plan) for part in excluded)
-        commands = commands.model_copy(update={"waived": (*plan.excluded, *waived)})
+        commands = commands.replace(waived=(*plan.excluded, *waived))
         if not must_run_again:
             break
     plan = runner.planner.plan(commit, commands)
     seconds = round(time.monotonic() - began, 3)
     run, remarks = runner.confirm(plan, commands, first, Background())
     runner.store.put(plan, run)
-    return run.summary(plan).model_copy(update={**remarks, "seconds": seconds})
+    return run.summary(plan).replace(**remarks, seconds=seconds)
 
 
 def _affects_others(excluded: CheckPart, plan: CheckPlan) -> bool:

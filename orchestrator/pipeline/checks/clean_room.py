@@ -53,15 +53,15 @@ class CleanRoom:
             run = self._run_tests(room, plan, commit, check)
         else:
             run = self._run_other(room, check, watch_files)
-        part = run.part.model_copy(update={"seconds": round(time.monotonic() - began, 2)})
-        return run.model_copy(update={"part": part})
+        part = run.part.replace(seconds=round(time.monotonic() - began, 2))
+        return run.replace(part=part)
 
     def _run_other(self, room: Worktree, check: CheckPart, watch_files: bool) -> CheckRun:
         before = room.modified() if watch_files else []
         done = self._worktrees.run(room, check.command)
         outcome = "broken" if done.timed_out else "failed" if done.code else "passed"
         return CheckRun(
-            part=check.model_copy(update={"outcome": outcome, "code": done.code}),
+            part=check.replace(outcome=outcome, code=done.code),
             output=clip(printable(done.output).strip(), OUTPUT_LIMIT),
             changed_files=watch_files and room.modified() != before,
         )

@@ -104,7 +104,7 @@ def trial_machine(project: Project, config: Config) -> Iterator[CheckMachine]:
 
 def _commands(project: Project, config: Config, planner: CheckPlanner, head: Commit) -> Commands:
     memory = None if config.verify else scout.ScoutMemory.load(project, planner.manifests_hash(head))
-    return stated_commands(config, None).model_copy(update={"scouted": memory.scouted if memory else None})
+    return stated_commands(config, None).replace(scouted=memory.scouted if memory else None)
 
 
 def _result(part: CheckPart) -> str:

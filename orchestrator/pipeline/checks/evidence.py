@@ -3,10 +3,10 @@
 import posixpath
 from collections.abc import Iterable
 
-from pydantic import Field
+from msgspec import field
 
+from orchestrator.core.stored import Stored
 from orchestrator.core.text import clip
-from orchestrator.core.value import Value
 from orchestrator.core.work import FROM_PLAN, OUTPUT_LIMIT, Check, CheckOutcome, CheckPart, PartOutcome
 from orchestrator.pipeline.checks.planner import CheckPlan
 from orchestrator.system.processes import ProcessResult
@@ -18,13 +18,13 @@ MOST_FAILURES = 500
 """More failing tests than this are not compared by name, so that the journal stays small."""
 
 
-class CheckRun(Value):
+class CheckRun(Stored):
     """One command's result, with the outcome of each test that it named."""
 
     part: CheckPart
     output: str = ""
-    tests: dict[str, Outcome] = Field(default_factory=dict)
-    files: dict[str, str] = Field(default_factory=dict)
+    tests: dict[str, Outcome] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
     """The file of each test, where the runner names it."""
     failed: int = 0
     names_every_test: bool = False
@@ -32,11 +32,11 @@ class CheckRun(Value):
     """Whether it rewrote tracked files. Only a run on the baseline looks."""
 
     def with_outcome(self, outcome: PartOutcome, reason: str = "") -> "CheckRun":
-        part = self.part.model_copy(update={"outcome": outcome, "reason": reason})
-        return self.model_copy(update={"part": part})
+        part = self.part.replace(outcome=outcome, reason=reason)
+        return self.replace(part=part)
 
 
-class TreeRun(Value):
+class TreeRun(Stored):
     """The results of a plan's commands. If set-up failed, that is the only one."""
 
     runs: tuple[CheckRun, ...] = ()
@@ -116,7 +116,7 @@ def read_command(plan: CheckPlan, check: CheckPart, done: ProcessResult, found: 
         "names_all_failures": is_complete,
     }
     return CheckRun(
-        part=check.model_copy(update={**result, "failures": tuple(failures[:MOST_FAILURES])}),
+        part=check.replace(**result, failures=tuple(failures[:MOST_FAILURES])),
         output=clip(found.output.strip(), OUTPUT_LIMIT),
         tests=tests,
         files={_from_top(check, name): _from_top(check, file) for name, file in found.files.items()},

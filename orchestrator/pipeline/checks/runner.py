@@ -47,11 +47,11 @@ class EvidenceStore:
 
     def get(self, plan: CheckPlan) -> TreeRun | None:
         file = self._file(plan)
-        return TreeRun.model_validate_json(file.read_bytes()) if file.exists() else None
+        return TreeRun.from_json(file.read_bytes()) if file.exists() else None
 
     def put(self, plan: CheckPlan, run: TreeRun) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
-        files.write_text(self._file(plan), run.model_dump_json())
+        files.write_text(self._file(plan), run.to_json())
 
     def _file(self, plan: CheckPlan) -> Path:
         key = ascii((plan.commit.tree, plan.setup, plan.command))
@@ -74,7 +74,7 @@ class CheckRunner:
             run, remarks = self.confirm(plan, commands, first, background)
             self.store.put(plan, run)
         remarks["seconds"] = round(time.monotonic() - began, 3)
-        return run.summary(plan).model_copy(update=remarks), run
+        return run.summary(plan).replace(**remarks), run
 
     def run_once(self, plan: CheckPlan, commands: Commands, alone: bool = False) -> TreeRun:
         return _with_pending(self.room.run(plan, alone=alone), plan, commands)
@@ -169,7 +169,7 @@ def _with_pending(run: TreeRun, plan: CheckPlan, commands: Commands) -> TreeRun:
             each.with_outcome("pending", before.reason) if is_unchanged or not plan.has_test_files else each
         )
 
-    return run.model_copy(update={"runs": tuple(map(marked, run.runs))})
+    return run.replace(runs=tuple(map(marked, run.runs)))
 
 
 def _failure(part: CheckPart) -> tuple[int, tuple[str, ...]]:

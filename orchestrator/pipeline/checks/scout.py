@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from orchestrator.agents.replies import ScoutReport
+from orchestrator.core.stored import Stored
 from orchestrator.core.text import clip, printable
-from orchestrator.core.value import Value
 from orchestrator.core.work import FROM_SCOUT, Check, Commands, Commit, Scouted
 from orchestrator.pipeline.checks import baseline
 from orchestrator.pipeline.checks.planner import CheckPlan
@@ -22,7 +20,7 @@ TRIES = 2
 _NO_LANGUAGE = "}{ )( this is not valid in any language\n"
 
 
-class ScoutMemory(Value):
+class ScoutMemory(Stored):
     """What the scout found for a set of manifests. None if it found nothing that works."""
 
     manifests: str
@@ -31,14 +29,14 @@ class ScoutMemory(Value):
     @classmethod
     def load(cls, project: Project, manifests: str) -> "ScoutMemory | None":
         try:
-            memory = cls.model_validate_json(_memory_file(project).read_bytes())
-        except (FileNotFoundError, ValidationError):
+            memory = cls.from_json(_memory_file(project).read_bytes())
+        except (FileNotFoundError, ValueError):
             return None  # the scout is simply asked again
         return memory if memory.manifests == manifests else None
 
     def save(self, project: Project) -> None:
         _memory_file(project).parent.mkdir(parents=True, exist_ok=True)
-        files.write_text(_memory_file(project), self.model_dump_json())
+        files.write_text(_memory_file(project), self.to_json())
 
 
 def _memory_file(project: Project) -> Path:
@@ -84,7 +82,7 @@ def search(
         if not verify and not setup:
             return None
         scouted = Scouted(setup=setup or None, verify=verify)
-        proved = _prove(repository, runner, commit, commands.model_copy(update={"scouted": scouted}))
+        proved = _prove(repository, runner, commit, commands.replace(scouted=scouted))
         if isinstance(proved, Check):
             return scouted, proved
         refusal = proved

@@ -70,9 +70,7 @@ def _quickly(repository: Repository, runner: CheckRunner, step: Verify) -> Check
             if not runner.run_once(narrow.only(failed), commands, alone=True).new_failures(None):
                 return None
         run = TreeRun(runs=(*run.runs, *(each for each in tests.runs if each.part.kind != "build")))
-    check = run.summary(plan).model_copy(
-        update={"quick": True, "seconds": round(time.monotonic() - began, 3)}
-    )
+    check = run.summary(plan).replace(quick=True, seconds=round(time.monotonic() - began, 3))
     if check.is_red:
         return Checked(check=check)
     # The base may be work that has had only quick checks itself.

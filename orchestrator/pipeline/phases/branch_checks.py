@@ -50,7 +50,7 @@ def prove(run: Run, commit: Commit) -> ProvenBaseline:
     memory = None
     if not stated.verify:
         memory = scout.ScoutMemory.load(run.cycle.project, runner.planner.manifests_hash(commit))
-    commands = stated.model_copy(update={"scouted": memory.scouted if memory else None})
+    commands = stated.replace(scouted=memory.scouted if memory else None)
     check, plan = baseline.prove(runner, commit, commands), runner.planner.plan(commit, commands)
     if stated.verify:
         return ProvenBaseline(check, None)

@@ -70,7 +70,7 @@ def _adopt_the_plans_commands(run: Run) -> None:
     progress = run.cycle.progress
     fixed, now = progress.checks.stated, stated_commands(run.config, progress)
     planned = {"planned_verify": now.planned_verify, "planned_setup": now.planned_setup}
-    if (commands := fixed.model_copy(update=planned)) != fixed:
+    if (commands := fixed.replace(**planned)) != fixed:
         run.cycle.record(events.CommandsFixed(commands=commands))
 
 

@@ -43,7 +43,7 @@ def preflight(run: Run) -> None:
         if not futures.wait([baseline], _QUICK_SECONDS).done:
             run.user.tell("Installing dependencies, and running the checks before any work …")
         tested = branch_checks.adopt(run, tip, baseline.result(), "before any work")
-        proven = commands.model_copy(update={"scouted": tested.scouted})
+        proven = commands.replace(scouted=tested.scouted)
         hook_trial.require_passing_hooks(run, proven, fork)
         wanted = run.config.branch.replace("{name}", slug(progress.title, "work"))
         name = BranchNames(repository).reserve(progress.opened.id, wanted)

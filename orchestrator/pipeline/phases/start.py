@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from orchestrator.core import advice, events, guidance, phases
 from orchestrator.core.advice import Command
@@ -164,14 +165,10 @@ def _require_no_cycle(cycle: Cycle) -> None:
         )
 
 
-def _open(cycle: Cycle, state: str, title: str, keep: Path | None = None, **details: object) -> None:
+def _open(cycle: Cycle, state: str, title: str, keep: Path | None = None, **details: Any) -> None:
     _require_no_cycle(cycle)
     phases.advance("complete", "design", phases.Evidence(new_work=True))
     cycle.archive_drafts(keep=(keep,) if keep else ())
     if cycle.last:
         sessions.delete(cycle.last.opened.id)
-    cycle.record(
-        events.Opened.model_validate(
-            {"id": new_cycle_id(), "title": one_line(title, 100), "state": state, **details}
-        )
-    )
+    cycle.record(events.Opened(id=new_cycle_id(), title=one_line(title, 100), state=state, **details))

@@ -35,9 +35,7 @@ def put_in_place(context: StepContext, job: Job, base: Commit) -> Edited:
     from_plan = tuple(str(edit) for edit in code.edits if edit.path in committed)
     remaining = (*code.remaining, *not_placed)
     message = "" if remaining else outcome.message  # the implementer writes it
-    return outcome.model_copy(
-        update={"status": "done", "message": message, "from_plan": from_plan, "remaining": remaining}
-    )
+    return outcome.replace(status="done", message=message, from_plan=from_plan, remaining=remaining)
 
 
 def _edited_file(repository: Repository, base: Commit, edits: list[FileEdit]) -> Entry | None:

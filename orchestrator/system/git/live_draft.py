@@ -14,7 +14,7 @@ from orchestrator.system.project import Project
 def unsaved_trees(project: Project, owner: str) -> tuple[str, str] | None:
     """The tree that the owner's agent started from, and its files as they are now. None if it has no edits."""
     for notes_file in Path(project.common_dir, "worktrees").glob("*/skillful.json"):
-        notes = WorktreeNotes.model_validate_json(notes_file.read_bytes())
+        notes = WorktreeNotes.from_json(notes_file.read_bytes())
         if notes.owner == owner and notes.unsaved:
             return _trees(notes_file.parent)
     return None

@@ -5,9 +5,10 @@ import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from pydantic import BaseModel
+from msgspec import field
 
 from orchestrator.core.left_out import LeftOut
+from orchestrator.core.stored import Serializable
 from orchestrator.core.work import Commit
 from orchestrator.system import files, installed
 from orchestrator.system.git.command import Git
@@ -28,7 +29,7 @@ FULL_CHECKOUT = (
 )
 
 
-class WorktreeNotes(BaseModel):
+class WorktreeNotes(Serializable, frozen=False):
     """Kept in the worktree's git folder, where no agent can write."""
 
     owner: str | None = None
@@ -51,11 +52,11 @@ class WorktreeNotes(BaseModel):
     """Fingerprint of what `setup` last ran for."""
     setup_used_by: str | None = None
     """The last owner who may have edited what `setup` made."""
-    packages: list[str] = []
-    copied: list[str] = []
-    provided: list[str] = []
+    packages: list[str] = field(default_factory=list)
+    copied: list[str] = field(default_factory=list)
+    provided: list[str] = field(default_factory=list)
     """What `setup` made, that git does not ignore."""
-    ignored: list[str] = []
+    ignored: list[str] = field(default_factory=list)
     """What `setup` made, that git ignores."""
 
 
@@ -76,9 +77,7 @@ class Worktree:
         scratch.mkdir(parents=True, exist_ok=True)
         self._notes_file = git_dir / "skillful.json"
         saved = self._notes_file.exists()
-        self.notes = (
-            WorktreeNotes.model_validate_json(self._notes_file.read_bytes()) if saved else WorktreeNotes()
-        )
+        self.notes = WorktreeNotes.from_json(self._notes_file.read_bytes()) if saved else WorktreeNotes()
         self._excludes = git_dir / "skillful-excludes"
         self._showing: str | None = None
         self.git = self.git_for(git_dir, path)
@@ -92,7 +91,7 @@ class Worktree:
 
     def save_notes(self) -> None:
         self.notes.git_dir = str(self.git_dir)
-        files.write_text(self._notes_file, self.notes.model_dump_json())
+        files.write_text(self._notes_file, self.notes.to_json())
 
     def show(self, commit: Commit) -> None:
         """Make the files exactly the commit's, plus what is ignored or provided."""

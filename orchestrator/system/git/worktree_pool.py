@@ -196,7 +196,7 @@ class WorktreePool:
     def _clear_if_moved(self, path: Path, git_dir: Path) -> None:
         """A repository that was moved gets new worktrees. The drafts in its old ones go to their refs."""
         notes_file = git_dir / "skillful.json"
-        before = notes_file.exists() and WorktreeNotes.model_validate_json(notes_file.read_bytes()).git_dir
+        before = notes_file.exists() and WorktreeNotes.from_json(notes_file.read_bytes()).git_dir
         if not before or os.path.exists(before):
             return  # another cycle's worktree, or one of the repository that this is a copy of
         if path.is_dir():
