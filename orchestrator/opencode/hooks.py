@@ -103,8 +103,12 @@ class GuardServer(socketserver.ThreadingUnixStreamServer):
     def answer(self, question: dict[str, Any]) -> dict[str, Any]:
         if question["hook"] == "hello":
             self.guarded.add(question["directory"])
-            descriptions = _DESCRIPTIONS if self._lean else {}
-            return {"masks": bool(self._mask), "descriptions": descriptions, "hidden": _ALWAYS_OFFERED}
+            return {
+                "masks": bool(self._mask),
+                "lean": self._lean,
+                "descriptions": _DESCRIPTIONS if self._lean else {},
+                "hidden": _ALWAYS_OFFERED,
+            }
         if question["hook"] == "output":
             return {"text": self._mask(question["text"])}
         watcher = self._watcher(question["session"])

@@ -72,6 +72,18 @@ def test_a_run_on_two_providers_with_variants_and_an_expired_token(world, sign_i
     implementing = world.requests("implementer")
     assert {(r.key, r.body["reasoning"]["effort"]) for r in implementing} == {("new-access", "low")}
     reviewing = world.requests("reviewer")
+    # What a provider can cache across tasks: the tools, and a first block that is marked for it.
+    assert len({r.directory for r in reviewing}) > 1
+    assert len({json.dumps([r.body["tools"], r.body["system"][0]]) for r in reviewing}) == 1
+    assert (
+        "cache_control" in reviewing[0].body["system"][0]
+        and "## Verdict" in reviewing[0].body["system"][0]["text"]
+    )
+    assert (
+        len({(json.dumps(r.body["tools"]), r.system.partition(str(r.directory))[0]) for r in implementing})
+        == 1
+    )
+    assert not re.search("session_move|temporary directories", reviewing[0].system)
     assert {(r.key, r.body["output_config"]["effort"]) for r in reviewing} == {(API_KEY["key"], "max")}
     assert "output_config" not in world.requests("final-reviewer")[0].body
     assert re.search("JSON pars|parsed as JSON", implementing[-1].results[0])

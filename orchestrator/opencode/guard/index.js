@@ -71,15 +71,31 @@ const watchFetch = () => {
   globalThis.fetch = Object.assign(watchedFetch, realFetch)
 }
 
+// Claude caches whole blocks of a prompt. 1.x sends one block, which ends with the worktree's path, so no two
+// tasks would share it. Other models cache any shared start, and some accept only one block.
+const splitAfterRolePrompt = (system, model) => {
+  const end = system[0].lastIndexOf("\nYou are powered by the model")
+  if (end > 0 && /claude|anthropic/.test(`${model.api.id} ${model.api.npm}`))
+    system.splice(0, 1, system[0].slice(0, end), system[0].slice(end + 1))
+}
+
+// 2.x recommends a temporary folder and a tool that our agents may not use.
+const MISLEADING_ADVICE = /^ *(Prefer .* over generic system temporary|When you create a worktree outside).*\n?/gm
+const withoutMisleadingAdvice = (system) =>
+  system.map((part) => ({ ...part, text: part.text.replace(MISLEADING_ADVICE, "") })).filter((part) => part.text)
+
 export default {
   id: "orchestrate-guard",
 
   // OpenCode 1.x
   server: async ({ directory }) => {
-    const { masks, descriptions } = await ask({ hook: "hello", directory })
+    const { masks, lean, descriptions } = await ask({ hook: "hello", directory })
     watchFetch()
     return {
       "chat.params": async ({ sessionID }) => void (await ask({ hook: "request", session: sessionID })),
+      "experimental.chat.system.transform": async ({ model }, { system }) => {
+        if (lean) splitAfterRolePrompt(system, model)
+      },
       "tool.definition": async ({ toolID }, tool) => {
         tool.description = descriptions[toolID] ?? tool.description
       },
@@ -95,8 +111,9 @@ export default {
   // OpenCode 2.x
   setup: async (context) => {
     if (!context.session?.hook) return
-    const { masks, descriptions, hidden } = await ask({ hook: "hello", directory: context.location.directory })
-    await context.session.hook("context", async ({ tools }) => {
+    const { masks, lean, descriptions, hidden } = await ask({ hook: "hello", directory: context.location.directory })
+    await context.session.hook("context", async ({ system, tools }) => {
+      if (lean) system.splice(0, system.length, ...withoutMisleadingAdvice(system))
       for (const name of hidden) delete tools[name]
       for (const [name, tool] of Object.entries(tools)) tool.description = descriptions[name] ?? tool.description
     })
