@@ -95,14 +95,6 @@ def read(path: Path, kind: type[T], form: str) -> T:
     return check(load(path), kind, path, form)
 
 
-def parse_request(body: bytes, kind: type[T]) -> T:
-    """What one of our pages has sent."""
-    try:
-        return TypeAdapter(kind).validate_json(body)
-    except ValidationError as error:
-        raise Refused(f"The request is not valid: {error.errors()[0]['msg']}.") from None
-
-
 def dumps(value: object, escaped: bool = False) -> str:
     """`escaped` is for a terminal, which would obey some characters."""
     return json.dumps(value, indent=2, ensure_ascii=escaped, default=_plain)

@@ -10,7 +10,7 @@ from orchestrator.core.errors import Refused
 from orchestrator.evals import documents, pages, queries
 from orchestrator.evals.documents import Record
 from orchestrator.skills.names import to_text
-from orchestrator.system.page_server import PageResponse, Routes
+from orchestrator.system.page_server import PageResponse, Routes, parse_request
 
 
 class _Edit(Record):
@@ -41,7 +41,7 @@ class QueryEditor(Record):
         saving = threading.Lock()
 
         def save(body: bytes) -> PageResponse:
-            edit = documents.parse_request(body, _Edit)
+            edit = parse_request(body, _Edit)
             edited = queries.check(edit.queries, self.path)
             with saving:
                 if edit.digest != self._digest():

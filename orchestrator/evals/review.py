@@ -16,7 +16,7 @@ from orchestrator.evals.jobs import as_text
 from orchestrator.evals.workspace import Iteration, StoredRun
 from orchestrator.skills import bundle
 from orchestrator.system import files, locks
-from orchestrator.system.page_server import PageResponse, Routes
+from orchestrator.system.page_server import PageResponse, Routes, parse_request
 
 FILE_BYTES = 5 * files.MEGABYTE
 PAGE_BYTES = 50 * files.MEGABYTE
@@ -122,7 +122,7 @@ def routes(review: ReviewSource) -> Routes:
         return PageResponse(documents.dumps(feedback(review.folder)), "application/json")
 
     def post_feedback(body: bytes) -> PageResponse:
-        save(review.folder, documents.parse_request(body, Feedback))
+        save(review.folder, parse_request(body, Feedback))
         return get_feedback(b"")
 
     return {

@@ -9,12 +9,15 @@ import webbrowser
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
 
 from orchestrator.core.errors import Misconfigured, OrchestrateError, Refused
 from orchestrator.system import app_folders, files
 
 MAX_BODY_BYTES = 50 * files.MEGABYTE
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,14 @@ Routes = Mapping[str, Callable[[bytes], PageResponse]]
 
 A route that raises Refused answers 400, with the error's message. A page must use relative addresses.
 """
+
+
+def parse_request(body: bytes, kind: type[T]) -> T:
+    """What one of our pages has sent."""
+    try:
+        return TypeAdapter(kind).validate_json(body)
+    except ValidationError as error:
+        raise Refused(f"The request is not valid: {error.errors()[0]['msg']}.") from None
 
 
 def listen(port: int = 0, or_any: bool = False) -> socket.socket:

@@ -1,13 +1,10 @@
 """The report's reckoning, and then the page in a real browser."""
 
-import os
 import re
-import shutil
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from playwright.sync_api import sync_playwright
 
 from orchestrator.core import events, steps
 from orchestrator.core.work import Check, Commit, Work
@@ -117,18 +114,6 @@ def test_a_huge_file_is_cut_and_the_files_beside_it_are_whole(tmp_path):
     assert (renamed.path, renamed.notes) == ("new é.txt", ["rename from old name.txt"])
     assert image.notes == ["new file", "binary file"]
     assert (code.path, code.added, code.removed, code.lines_cut) == ("z.py", 1, 1, 0)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if not program:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH")
-    off = ("gpu", "quic", "background-networking", "component-update", "sync")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=program, args=["--no-first-run", *(f"--disable-{each}" for each in off)]
-        )
 
 
 @pytest.fixture

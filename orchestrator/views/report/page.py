@@ -1,17 +1,15 @@
 """`orchestrate report`: gather the sections, and fill in the page."""
 
-import base64
-import hashlib
 import time
 from functools import partial
 from pathlib import Path
 
-import jinja2
 from markupsafe import Markup
 
 from orchestrator.core import ledger
 from orchestrator.core.advice import TERMINAL
 from orchestrator.core.text import clip, count, printable
+from orchestrator.system import pages
 from orchestrator.views import status, wording
 from orchestrator.views.history import History
 from orchestrator.views.report import (
@@ -47,15 +45,7 @@ def render(history: History) -> str:
     progress = history.require_cycle()
     found = task_statuses(progress, history.running)
     reports = tasks.task_reports(history, found)
-    script = (_TEMPLATES / "page.js").read_text("utf-8")
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_TEMPLATES),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=_harmless,
-    )
+    environment = pages.templates(_TEMPLATES, _harmless)
     environment.filters.update(
         clip=clip,
         counted=count,
@@ -66,14 +56,14 @@ def render(history: History) -> str:
         label=partial(names.label, progress),
         anchor=partial(names.anchor, progress),
     )
-    return environment.get_template("page.html").render(
+    return pages.render(
+        environment.get_template("page.html"),
+        [_TEMPLATES / "page.js"],
         progress=progress,
         history=history,
         verdict=_verdict(history),
         news=_news(history),
         next_step=TERMINAL.sentence(history.status().next_action),
-        script=Markup(script),
-        script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
         overview=overview(progress, found),
         tests_line=ledger.tests_line(progress),
         caveats=ledger.caveats(progress),
