@@ -1,38 +1,53 @@
 """Kill orchestrate, or its OpenCode server, at random moments, and check that nothing is lost or paid twice.
 
-    python benchmarks/kills.py [--kills 200] [--seed 0] [--major 1]
+    python -m benchmarks.kills [--kills 200] [--seed 0] [--major 1] [--keep FOLDER]
 
-Each run has parallel tasks, a dependent, a red test, a finding and a conflict, and is hit up to four times.
-Meanwhile `tell`, `add` and `sync` are typed at random moments, and each that was accepted must have its effect.
-A turn is repeated if the model had sent all of its answer more than GRACE seconds before a kill, and was asked
-the same again. An answer that is still on its way into OpenCode's database is counted apart.
+Each run has parallel tasks, a dependent, a red test, a finding and a conflict, and is resumed at once after each
+kill. Meanwhile `tell`, `add` and `sync` are typed, and each that was accepted must have its effect.
+
+Moments are drawn evenly over a run's progress, which is its count of journal events and model requests, and then
+put off by a random part of a second. So they fall in every stage, however slow the machine is. One kill in ten
+comes while orchestrate starts.
+
+A turn is repeated if the model is asked again for an answer that it has sent. That is counted apart if the answer
+may still have been on its way into OpenCode's database: nothing had followed it in its session, and a kill came
+within GRACE seconds. On an overloaded machine GRACE is multiplied by the load per core.
 """
 
 import argparse
 import os
 import random
+import shutil
 import signal
-import subprocess
 import tempfile
 import time
+import traceback
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import psutil
 
 from benchmarks.stage import stage
+from orchestrator.core import events
 from orchestrator.demo.model import Reply, shell, write
+from orchestrator.system.journal import Journal
+from orchestrator.system.project import locate
 from orchestrator.system.threads import in_background
 from tests.world import does, finds, module, passes, plan, wait_for
 
 GRACE = 0.5
+MODEL_SECONDS = 0.1
+KILLS_PER_RUN = 20
+PATIENCE = 600
+"""Seconds after which a run that has made no progress counts as hung."""
 PLAN = plan([], [], [1], [])
 NOTE = "Keep the value as it is."
 # Whenever these come, the tree ends the same. `add` and `sync` reopen a cycle that has ended.
 STEERING = (("tell", "3", NOTE), ("add", "Add a note"), ("sync",))
+FAULTS = ("failed runs", "wrong trees", "notes lost", "turns repeated", "processes left", "temp files left")
 
 
 def writes(request, files):
@@ -61,98 +76,207 @@ def script(request):
             reply = finds("Explain it")
         case _:
             reply = passes()
-    return replace(reply, seconds=0.1)
+    return replace(reply, seconds=MODEL_SECONDS)
 
 
 def survivors():
-    """Every process of this run has its home, or a private home inside that, in its environment."""
-    home, found = os.environ["HOME"], []
+    """The processes under the run's home, or a private home inside it, whose orchestrate has exited."""
+    home, us, found = os.environ["HOME"], psutil.Process(), set()
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            is_typed = process.ppid() == os.getpid()  # a steering command that is under way
-            if (
-                process.pid != os.getpid()
-                and not is_typed
-                and process.environ().get("HOME", "").startswith(home)
-            ):
-                found.append(process)
+            if process.environ().get("HOME", "").startswith(home) and us not in (process, *process.parents()):
+                found.add(process)
     return found
 
 
-def steer(world, delays, tally):
-    """Type each command once, from another terminal."""
-    wait_for(lambda: world.status().get("branch"), seconds=600)
-    world.commit({"later.txt": "Committed by the user meanwhile.\n"})
-    for command, delay in zip(STEERING, delays, strict=True):
-        time.sleep(delay)
-        typed = world.spawn(*command)
-        output = typed.communicate()[0]
-        # A task that has landed takes no more notes.
-        assert typed.returncode == 0 or command[0] == "tell", output
-        tally["steering commands"] += not typed.returncode
-        tally["notes"] += command[0] == "tell" and not typed.returncode
-
-
-def temp_files(folder):
+def temp_files():
     """What is in the temp folder, and worktrees that were not removed."""
     data = Path(os.environ["HOME"], ".local/share/skillful/worktrees")
-    return [*Path(folder).iterdir(), *data.glob("*/*")]
+    return [*Path(os.environ["TMPDIR"]).iterdir(), *data.glob("*/*")]
 
 
-def disturbed_run(world, draw, most, span):
-    """Returns the final tree and a tally of what happened."""
-    world.script(script)
-    world.write({".skillful/p.md": PLAN})
-    tally, kills = Counter(), []
-    steered = Counter()
-    steering = in_background(partial(steer, world, [draw.uniform(0, span / 2) for _ in STEERING], steered))
-    while not (is_steered := steering.done()) or not world.status().get("ended"):
-        if (status := world.status()).get("ended") and not is_steered:
-            time.sleep(0.1)  # a later command opens the cycle again
-            continue
-        run = world.spawn(*(("next",) if status["tasks"] else ("start", "--plan", ".skillful/p.md")), "--yes")
-        while len(kills) < most and run.poll() is None:
-            with suppress(subprocess.TimeoutExpired):
-                run.wait(draw.uniform(0, span))
-                break
+def what_lasts(find):
+    """What `find` still returns after two seconds, or longer on an overloaded machine."""
+    deadline = time.monotonic() + 2 * slowdown()
+    while (found := find()) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return found
+
+
+def slowdown():
+    return max(1, os.getloadavg()[0] / os.cpu_count())
+
+
+class DisturbedRun:
+    """One cycle, which is killed `kills` times and steered on the way. `length` is its expected progress."""
+
+    def __init__(self, world, draw, kills, length):
+        self.tally, self.places, self.log = Counter(), Counter(), []
+        self.tree = None
+        self._world, self._draw = world, draw
+        self._journal = locate(str(world.root)).record("journal.db")
+        self._kills_at = sorted(draw.uniform(0, length) for _ in range(kills))
+        self._commands_at = sorted(draw.uniform(0, length) for _ in STEERING)
+        self._kills = []
+        """The time of each, and its grace."""
+        self._last_entry = self._events = 0
+
+    @property
+    def progress(self):
+        return self._events + len(self._world.model.requests)
+
+    def run(self):
+        world = self._world
+        world.script(script)
+        world.write({".skillful/p.md": PLAN})
+        steering, dying = in_background(self._steer), set()
+        while not (is_steered := steering.done()) or not world.status().get("ended"):
+            if (status := world.status()).get("ended") and not is_steered:
+                time.sleep(0.1)  # a later command opens the cycle again
+                continue
+            command = ("next",) if status["tasks"] else ("start", "--plan", ".skillful/p.md")
+            process = world.spawn(*command, "--yes")
+            was_hit = self._disturb(process)
+            output = process.communicate(timeout=PATIENCE)[0]
+            self._note(f"{command[0]} exited with {process.returncode}:\n{output}")
+            # A steering command holds the run lock for a moment, if no run has it.
+            is_refused = not is_steered and "holds this run" in output
+            is_hit = was_hit and process.returncode in (130, -signal.SIGKILL, -signal.SIGINT)
+            assert process.returncode == 0 or is_hit or is_refused, output
+            # Those of the run before have had as long as this one took.
+            self._count("processes left", what_lasts(lambda: dying & survivors()))  # noqa: B023
+            dying = survivors()
+        steering.result()
+        self._count("processes left", what_lasts(survivors))
+        self._count("temp files left", what_lasts(temp_files))
+        assert world.tasks("rounds") == {"1": 1, "2": 1, "3": 0, "4": 0, "+1": 0, "+2": 0}, world.run("log")
+        is_heard = any(NOTE in request.prompt for request in world.requests("reviewer", "3"))
+        self.tally["notes lost"] += bool(self.tally["notes"]) and not is_heard
+        self._count_repeated_turns()
+        self.tree = world.git("rev-parse", f"{world.branch}^{{tree}}")
+
+    def _disturb(self, process):
+        """Returns when the process has exited, or with True when it has been sent a signal."""
+        draw, began_at = self._draw, self.progress
+        while self._kills_at:
+            if self.progress == began_at and draw.random() < 0.1:
+                time.sleep(draw.uniform(0.2, 1.5) * slowdown())
+            else:
+                self._wait_until(max(self._kills_at[0], self.progress + 1), process)
+                time.sleep(draw.uniform(0, 0.2) * slowdown())
+            if process.poll() is not None:
+                return False
             how = draw.choice(["kill", "kill", "interrupt", "server"])
-            with suppress(psutil.Error, StopIteration):
-                us = psutil.Process(run.pid)
+            try:
                 if how == "server":
-                    next(child for child in us.children(recursive=True) if child.name() == "opencode").kill()
+                    children = psutil.Process(process.pid).children(recursive=True)
+                    next(child for child in children if child.name() == "opencode").kill()
                 else:
-                    us.send_signal(signal.SIGKILL if how == "kill" else signal.SIGINT)
-                kills.append(time.monotonic())
-                tally[how] += 1
-                if how != "server":
-                    break
-        output = run.communicate()[0]
-        assert run.returncode in (0, 130, -signal.SIGKILL, -signal.SIGINT), output
-        deadline = time.monotonic() + 2
-        while survivors() and time.monotonic() < deadline:
-            time.sleep(0.05)
-        tally["processes left"] += len(survivors())
-    steering.result()
-    tally.update(steered)
-    assert world.tasks("rounds") == {"1": 1, "2": 1, "3": 0, "4": 0, "+1": 0, "+2": 0}, world.run("log")
-    heard = any(NOTE in request.prompt for request in world.requests("reviewer", "3"))
-    tally["notes lost"] = int(bool(tally["notes"]) and not heard)
-    answered = defaultdict(list)
-    for request in world.requests():
-        if any(request.billed):
-            # A second review or resolution, after a rebase, is new work and has a session of its own.
-            # So is an implementer's turn for a note, and all that a reopened cycle does on the whole branch.
-            is_once = request.role == "implementer"
-            own = NOTE in request.prompt if is_once else request.session
-            answered[request.role, request.task, request.round, request.turn, own].append(request.at + 0.1)
-    for times in answered.values():
-        for at in times[:-1]:
-            tally[
-                "answers lost in flight"
-                if any(abs(kill - at) < GRACE for kill in kills)
-                else "turns repeated"
-            ] += 1
-    return world.git("rev-parse", f"{world.branch}^{{tree}}"), tally
+                    process.send_signal(signal.SIGKILL if how == "kill" else signal.SIGINT)
+            except (psutil.Error, StopIteration):
+                continue
+            self._kills.append((time.monotonic(), GRACE * slowdown()))
+            self._kills_at.pop(0)
+            self._read_journal()
+            places = self._places() if self.progress > began_at else {"start-up"}
+            self._note(f"{how} during {', '.join(places)}")
+            self.tally.update(["kills", how])
+            self.places.update(places)
+            if how != "server":
+                return True
+        self._wait_until(float("inf"), process)
+        return False
+
+    def _wait_until(self, progress, process):
+        seen, seen_at = self.progress, time.monotonic()
+        while self.progress < progress and process.poll() is None:
+            if self.progress > seen:
+                seen, seen_at = self.progress, time.monotonic()
+            assert time.monotonic() < seen_at + PATIENCE, "the run hangs"
+            time.sleep(0.04)
+            self._read_journal()
+
+    def _read_journal(self):
+        for entry in Journal(self._journal).entries(after=self._last_entry):
+            self._last_entry = entry.id
+            self._events += not isinstance(entry.event, events.Resumed | events.Paused)
+
+    def _places(self):
+        """The kinds of step that are under way, or else the cycle's state."""
+        cycle = Journal(self._journal).progress()
+        steps = {type(step).__name__.lower() for step in cycle.running.values()}
+        return steps or {"clean-up" if cycle.closed else f"state {cycle.state}"}
+
+    def _steer(self):
+        """Type each command once, from another terminal."""
+        world = self._world
+        wait_for(lambda: time.sleep(0.3) or world.status().get("branch"), PATIENCE)
+        world.commit({"later.txt": "Committed by the user meanwhile.\n"})
+        for command, progress in zip(STEERING, self._commands_at, strict=True):
+            while self.progress < progress and not world.status().get("ended"):
+                time.sleep(0.5)
+            typed = world.spawn(*command)
+            output = typed.communicate()[0]
+            self._note(f"{command[0]} exited with {typed.returncode}:\n{output}")
+            # A task that has landed takes no more notes.
+            assert typed.returncode == 0 or command[0] == "tell", output
+            self.tally["steering commands"] += not typed.returncode
+            self.tally["notes"] += command[0] == "tell" and not typed.returncode
+
+    def _count_repeated_turns(self):
+        requests, answered = self._world.requests(), defaultdict(list)
+        for request in requests:
+            name = f"{request.role} {request.task} round {request.round} turn {request.turn}"
+            self._note(f"{name} in {request.session}, billed {request.billed}", request.at)
+            if any(request.billed):
+                # A second review or resolution, after a rebase, is new work and has a session of its own.
+                # So is an implementer's turn for a note, and all that a reopened cycle does on the whole branch.
+                own = NOTE in request.prompt if request.role == "implementer" else request.session
+                answered[name, own].append(request)
+        for (name, _), asked in answered.items():
+            for first, again in pairwise(asked):
+                is_followed = any(
+                    other.session == first.session and other.turn > first.turn
+                    for other in requests
+                    if first.at < other.at < again.at
+                )
+                is_near = any(abs(at - first.at - MODEL_SECONDS) < grace for at, grace in self._kills)
+                self._count(
+                    "answers lost in flight" if is_near and not is_followed else "turns repeated", [name]
+                )
+
+    def _count(self, name, found):
+        self.tally[name] += len(found)
+        if found:
+            self._note(f"{name}: {found}")
+
+    def _note(self, text, at=None):
+        self.log.append(f"{at or time.monotonic():.2f} {text}")
+
+
+def one_run(options, draw, kills, reference):
+    """With a `reference` run to compare with. The folders of a run with a fault are kept."""
+    with stage(options.major) as world, tempfile.TemporaryDirectory(dir="/tmp") as temp:
+        os.environ["TMPDIR"] = temp
+        run = DisturbedRun(world, draw, kills, reference.progress if reference else 0)
+        try:
+            run.run()
+            run.tally["wrong trees"] += bool(reference) and run.tree != reference.tree
+        except Exception:
+            run.tally["failed runs"] += 1
+            run.log.append(traceback.format_exc())
+        if any(run.tally[name] for name in FAULTS):
+            kept = Path(tempfile.mkdtemp(prefix=f"kills-{options.seed}-", dir=options.keep))
+            (kept / "log.txt").write_text("\n".join(sorted(run.log)))
+            world.close()
+            with suppress(shutil.Error):  # sockets cannot be copied
+                shutil.copytree(world.root.parent, kept, symlinks=True, dirs_exist_ok=True)
+            print(f"A run has a fault: see {kept}/log.txt")
+    return run
+
+
+def listed(tally, names):
+    return ", ".join(f"{name} {tally[name]}" for name in names)
 
 
 def main():
@@ -162,41 +286,24 @@ def main():
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--major", default="1", choices="12")
-    options = parser.parse_args()
-    draw, total = random.Random(options.seed), Counter()
-    with stage(options.major) as world:
-        began = time.monotonic()
-        expected, _ = disturbed_run(world, draw, 0, 0)
-        span = 0.7 * (time.monotonic() - began)
-    while (left := options.kills - total["kill"] - total["interrupt"] - total["server"]) > 0:
-        with stage(options.major) as world, tempfile.TemporaryDirectory(dir="/tmp") as temp:
-            os.environ["TMPDIR"] = temp
-            tree, tally = disturbed_run(world, draw, min(left, 4), span)
-            deadline = time.monotonic() + 2
-            while (names := temp_files(temp)) and time.monotonic() < deadline:
-                time.sleep(0.05)
-            if names:
-                print("Left behind:", *names)
-            tally["temp files left"] = len(names)
-        total.update({**tally, "runs": 1, "wrong trees": int(tree != expected)})
-    for name in (
-        "runs",
-        "kill",
-        "interrupt",
-        "server",
-        "steering commands",
-        "wrong trees",
-        "notes lost",
-        "turns repeated",
-        "answers lost in flight",
-        "processes left",
-        "temp files left",
-    ):
-        print(f"{name}: {total[name]}")
-    return any(
-        total[name]
-        for name in ("wrong trees", "notes lost", "turns repeated", "processes left", "temp files left")
+    parser.add_argument(
+        "--keep", help="where to keep the files of a run with a fault (default: the temp folder)"
     )
+    options = parser.parse_args()
+    # In the background of a script SIGINT is ignored, and the runs would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    draw, total, places = random.Random(options.seed), Counter(), Counter()
+    reference = one_run(options, draw, 0, None)
+    if not reference.tree:
+        return 1
+    while (left := options.kills - total["kills"]) > 0:
+        run = one_run(options, draw, min(left, KILLS_PER_RUN), reference)
+        total.update({**run.tally, "runs": 1})
+        places.update(run.places)
+        print(listed(total, ("runs", "kills", *FAULTS)), flush=True)
+    print(listed(total, ("kill", "interrupt", "server", "steering commands", "answers lost in flight")))
+    print("Under way at the kills:", listed(places, dict(places.most_common())))
+    return any(total[name] for name in FAULTS)
 
 
 if __name__ == "__main__":
