@@ -89,10 +89,12 @@ def survivors():
     return found
 
 
-def temp_files():
-    """What is in the temp folder, and worktrees that were not removed."""
+def temp_files(project):
+    """What is in the temp folder, worktrees that were not removed, half-written files and git's locks."""
     data = Path(os.environ["HOME"], ".local/share/skillful/worktrees")
-    return [*Path(os.environ["TMPDIR"]).iterdir(), *data.glob("*/*")]
+    in_project = {*project.rglob("*.unfinished"), *project.glob(".git/worktrees/*"), *project.rglob("*.lock")}
+    in_project.discard(project / ".git/skillful/worktrees.lock")  # a `flock`, which the kernel has freed
+    return [*Path(os.environ["TMPDIR"]).iterdir(), *data.glob("*/*"), *in_project]
 
 
 def what_lasts(find):
@@ -144,11 +146,10 @@ class DisturbedRun:
             is_hit = was_hit and process.returncode in (130, -signal.SIGKILL, -signal.SIGINT)
             assert process.returncode == 0 or is_hit or is_refused, output
             # Those of the run before have had as long as this one took.
-            self._count("processes left", what_lasts(lambda: dying & survivors()))  # noqa: B023
+            self.count("processes left", what_lasts(lambda: dying & survivors()))  # noqa: B023
             dying = survivors()
         steering.result()
-        self._count("processes left", what_lasts(survivors))
-        self._count("temp files left", what_lasts(temp_files))
+        self.count("processes left", what_lasts(survivors))
         assert world.tasks("rounds") == {"1": 1, "2": 1, "3": 0, "4": 0, "+1": 0, "+2": 0}, world.run("log")
         is_heard = any(NOTE in request.prompt for request in world.requests("reviewer", "3"))
         self.tally["notes lost"] += bool(self.tally["notes"]) and not is_heard
@@ -241,11 +242,11 @@ class DisturbedRun:
                     if first.at < other.at < again.at
                 )
                 is_near = any(abs(at - first.at - MODEL_SECONDS) < grace for at, grace in self._kills)
-                self._count(
+                self.count(
                     "answers lost in flight" if is_near and not is_followed else "turns repeated", [name]
                 )
 
-    def _count(self, name, found):
+    def count(self, name, found):
         self.tally[name] += len(found)
         if found:
             self._note(f"{name}: {found}")
@@ -261,6 +262,7 @@ def one_run(options, draw, kills, reference):
         run = DisturbedRun(world, draw, kills, reference.progress if reference else 0)
         try:
             run.run()
+            run.count("temp files left", what_lasts(lambda: temp_files(world.root)))
             run.tally["wrong trees"] += bool(reference) and run.tree != reference.tree
         except Exception:
             run.tally["failed runs"] += 1

@@ -187,6 +187,8 @@ def writing(project: Project, tell: Callable[[str], None]) -> Iterator[Cycle]:
         yield Cycle(project, tell)
         return
     with locks.sole_writer(project.record("lock")):
+        for folder in (project.cycle_file(), project.record(), project.record("requests")):
+            files.remove_unfinished(folder)
         cycle = Cycle(project, tell)
         if cycle.is_open:
             cycle.restore_handoff()

@@ -6,6 +6,7 @@ import stat
 from orchestrator.core.errors import Refused
 
 MEGABYTE = 1024 * 1024
+_UNFINISHED = ".unfinished"
 
 
 def read_text(path: str | os.PathLike[str], limit: int = 10 * MEGABYTE) -> str:
@@ -30,7 +31,7 @@ def write_text(path: str | os.PathLike[str], text: str, mode: int | None = None)
     os.makedirs(os.path.dirname(target), exist_ok=True)
     if mode is None and os.path.exists(target):
         mode = stat.S_IMODE(os.stat(target).st_mode)
-    unfinished = f"{target}.{os.urandom(4).hex()}.tmp"
+    unfinished = f"{target}.{os.urandom(4).hex()}.{os.getpid()}{_UNFINISHED}"
     try:
         with open(unfinished, "x", encoding="utf-8", errors="replace", newline="") as file:
             if mode is not None:
@@ -42,6 +43,17 @@ def write_text(path: str | os.PathLike[str], text: str, mode: int | None = None)
     finally:
         if os.path.exists(unfinished):
             os.unlink(unfinished)
+
+
+def remove_unfinished(folder: str) -> None:
+    """Delete what `write_text` left in a folder when its process was killed."""
+    for name in os.listdir(folder) if os.path.isdir(folder) else ():
+        writer = name.removesuffix(_UNFINISHED).rpartition(".")[2]
+        if name.endswith(_UNFINISHED) and writer.isdecimal():
+            try:
+                os.kill(int(writer), 0)  # sends nothing, and fails if there is no such process of ours
+            except (OSError, OverflowError):
+                os.unlink(os.path.join(folder, name))
 
 
 def is_inside(path: str | os.PathLike[str], folder: str | os.PathLike[str]) -> bool:

@@ -5,6 +5,7 @@ import fcntl
 import os
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from orchestrator.system import app_folders
@@ -33,8 +34,9 @@ class RunFolder:
             app_folders.make_private(folder)
         parent = _temp_root()
         _remove_abandoned(parent)
-        self.path = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
-        self._remover = _start_remover(self.path)
+        self.path = parent / f"{_PREFIX}{os.urandom(5).hex()}"
+        self._remover = _start_remover(self.path)  # first, so that no kill can come between the two
+        self.path.mkdir(mode=0o700)
         # The lock gets its name only once it is held, so that no other run finds it free.
         self._lock = (self.path / f"{_LOCK}.new").open("w")
         fcntl.flock(self._lock, fcntl.LOCK_EX)
@@ -43,6 +45,13 @@ class RunFolder:
     def close(self) -> None:
         self._remover.communicate()
         self._lock.close()
+
+
+@contextlib.contextmanager
+def temporary() -> Iterator[Path]:
+    """Unlike `tempfile.TemporaryDirectory`, this folder is removed after kill -9 too."""
+    with contextlib.closing(RunFolder()) as folder:
+        yield folder.path
 
 
 def _temp_root() -> Path:

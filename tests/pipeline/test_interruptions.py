@@ -230,9 +230,10 @@ def test_many_tasks_reuse_a_few_worktrees_beside_the_users_own_opencode(world, t
 
 @pytest.mark.both_majors(slow_on="2")
 def test_a_sample_of_random_kills_ends_in_the_same_files(world, major):
-    _, tally = kills.disturbed_run(world, random.Random(int(major)), most=3, span=4)
+    run = kills.DisturbedRun(world, random.Random(int(major)), kills=3, length=100)
+    run.run()
 
-    assert not tally["turns repeated"] and not tally["processes left"] and not tally["notes lost"]
+    assert run.tally["kills"] and not any(run.tally[name] for name in kills.FAULTS), "\n".join(run.log)
     assert world.landed("shared.txt") == "2\n4" and world.landed("m2.py") == "VALUE = 2  # explained"
     assert world.landed_files() == {
         "README.md",

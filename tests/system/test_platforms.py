@@ -1,5 +1,6 @@
 """What differs on macOS, on Windows and in other locales, as far as Linux can show it."""
 
+import os
 import shutil
 import socket
 import subprocess
@@ -11,7 +12,7 @@ import platformdirs.macos
 import psutil
 import pytest
 
-from orchestrator.system import app_folders, processes
+from orchestrator.system import app_folders, files, processes
 from orchestrator.system.run_folder import RunFolder
 from tests.world import does, module, plan, wait_for
 
@@ -59,6 +60,30 @@ def test_the_run_folder_does_not_survive_kill_9(remover_dies_too):
     if remover_dies_too:
         RunFolder().close()
     wait_for(lambda: not folder.exists())
+
+
+def test_kill_9_leaves_no_temporary_index_and_no_half_written_file(machine):
+    code = """
+import os
+from orchestrator.system import files
+from orchestrator.system.git.repository import Repository
+def die(*_, env):
+    print(env["GIT_INDEX_FILE"], flush=True)
+    os.fsync = lambda _: os.kill(os.getpid(), 9)
+    files.write_text("ours/handoff.md", "Half")
+repository = Repository(".")
+repository.git = die
+repository.with_files("HEAD", {})
+"""
+    index = subprocess.run([sys.executable, "-c", code], cwd=machine.checkout, capture_output=True).stdout
+    wait_for(lambda: index and not os.path.exists(os.path.dirname(index)))
+
+    folder = machine.checkout / "ours"
+    others = {f"a.00.{os.getpid()}.unfinished", "notes.unfinished", "a.99999999"}
+    machine.write({f"code/shop/ours/{name}": "" for name in others})
+    assert len(os.listdir(folder)) == len(others) + 1
+    files.remove_unfinished(str(folder))
+    assert set(os.listdir(folder)) == others
 
 
 @pytest.mark.parametrize("adopts", [True, False], ids=["linux", "macos"])

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shutil
-import tempfile
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
@@ -33,6 +32,7 @@ from orchestrator.evals.jobs import EvalOutcome, SkillSet, Trial
 from orchestrator.pipeline import jobs
 from orchestrator.pipeline.steps import registry
 from orchestrator.pipeline.workspace import Workspace
+from orchestrator.system import run_folder
 from orchestrator.system.git.hooks import installed_hooks
 from orchestrator.system.git.repository import OUR_REFS, Repository
 from orchestrator.system.git.transport import Transport
@@ -190,8 +190,8 @@ class CycleJobHandler(JobHandler[Workspace]):
         return outcome.to_json(), set(payloads.commits_in(outcome))
 
     def clear(self) -> list[str]:
-        with tempfile.TemporaryDirectory() as scratch:
-            saved = WorktreePool(self.project, self.repository, Path(scratch), 0).clear()
+        with run_folder.temporary() as scratch:
+            saved = WorktreePool(self.project, self.repository, scratch, 0).clear()
         return list(dict.fromkeys((*saved, *self.repository.refs(self.drafts), *super().clear())))
 
 

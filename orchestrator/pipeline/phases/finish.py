@@ -1,7 +1,5 @@
 """End a cycle: merge, open a pull request, keep, discard or abandon."""
 
-import tempfile
-from pathlib import Path
 from typing import Literal
 
 from orchestrator.core import advice, events, guidance, ledger, phases, tryouts
@@ -14,6 +12,7 @@ from orchestrator.pipeline.cycle import Cycle
 from orchestrator.pipeline.phases.merge import MERGE, merge
 from orchestrator.pipeline.phases.pull_request import open_pull_request
 from orchestrator.pipeline.run import Run
+from orchestrator.system import run_folder
 from orchestrator.system.git import operations
 from orchestrator.system.git.repository import OUR_REFS
 from orchestrator.system.git.worktree_pool import WorktreePool
@@ -134,8 +133,8 @@ def close(cycle: Cycle, how: Ending, text: str) -> None:
         if how in ("merge", "pr", "keep") and not progress.question and not progress.closed
         else ""
     )
-    with tempfile.TemporaryDirectory() as scratch:
-        saved = WorktreePool(cycle.project, cycle.repository, Path(scratch), 0).clear()
+    with run_folder.temporary() as scratch:
+        saved = WorktreePool(cycle.project, cycle.repository, scratch, 0).clear()
     if not progress.closed:
         saved += cycle.repository.refs(jobs.drafts_folder(progress.opened.id))
     cycle.record(events.Closed(how=how, text=text))

@@ -2,9 +2,9 @@
 
 import os
 import shutil
-import tempfile
 from pathlib import Path
 
+from orchestrator.system import run_folder
 from orchestrator.system.git.command import Git
 from orchestrator.system.git.repository import NO_HOOKS
 from orchestrator.system.git.worktree import FULL_CHECKOUT, WorktreeNotes
@@ -27,7 +27,7 @@ def _trees(git_dir: Path) -> tuple[str, str] | None:
     settings = (f"core.excludesFile={git_dir / 'skillful-excludes'}", *FULL_CHECKOUT)
     options = (word for each in settings for word in ("-c", each))
     git = Git(folder, f"--git-dir={git_dir}", f"--work-tree={folder}", *NO_HOOKS, *options)
-    with tempfile.TemporaryDirectory() as scratch:
-        env = {"GIT_INDEX_FILE": shutil.copy(git_dir / "index", scratch)}
+    with run_folder.temporary() as scratch:
+        env = {"GIT_INDEX_FILE": str(shutil.copy(git_dir / "index", scratch))}
         git.attempt("add", "--all", "--ignore-errors", env=env)  # the agent may delete a file meanwhile
         return git("rev-parse", "HEAD^{tree}"), git("write-tree", env=env)

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import tempfile
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -12,6 +11,7 @@ from orchestrator.core import diffs
 from orchestrator.core.errors import Misconfigured, Refused
 from orchestrator.core.text import printable
 from orchestrator.core.work import Commit, Stack, Work
+from orchestrator.system import run_folder
 from orchestrator.system.files import MEGABYTE, config_home
 from orchestrator.system.git.command import Git
 from orchestrator.system.project import locate
@@ -276,7 +276,7 @@ class Repository:
         entries = "".join(
             f"{' '.join(entry or ('0', '0' * len(tree)))}\t{path}\0" for path, entry in changes.items()
         )
-        with tempfile.TemporaryDirectory() as folder:
+        with run_folder.temporary() as folder:
             env = {"GIT_INDEX_FILE": f"{folder}/index"}
             full = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
             self.git(*full, "read-tree", tree, env=env)

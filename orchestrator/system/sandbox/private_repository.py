@@ -45,12 +45,12 @@ def use(policy: Policy) -> None:
     if _read(os.path.join(common, "version")) != version:
         _build(policy, common, own)
         _write(os.path.join(common, "version"), version)
-    _point(policy.folder, own)
+    _point(policy, own)
 
 
 def stop_using(policy: Policy) -> None:
     if policy.git_dir:
-        _point(policy.folder, policy.git_dir)
+        _point(policy, policy.git_dir)
 
 
 def _build(policy: Policy, common: str, own: str) -> None:
@@ -82,10 +82,12 @@ def _build(policy: Policy, common: str, own: str) -> None:
     _write(os.path.join(common, "config"), policy.git_config)
 
 
-def _point(worktree: str, git_dir: str) -> None:
+def _point(policy: Policy, git_dir: str) -> None:
+    worktree = policy.folder
     pointer, wanted = os.path.join(worktree, ".git"), f"gitdir: {git_dir}\n"
     if _read(pointer) != wanted and os.path.isdir(worktree) and not os.path.isdir(pointer):
-        unfinished = f"{pointer}.{os.urandom(4).hex()}"
+        # Not in the worktree, where a kill would leave it to be committed.
+        unfinished = os.path.join(policy.variables["HOME"], os.urandom(4).hex())
         _write(unfinished, wanted)
         os.replace(unfinished, pointer)
 
