@@ -10,7 +10,7 @@ from orchestrator.chat.action_request import ActionRequest
 from orchestrator.chat.channel import PluginChannel
 from orchestrator.chat.reports import Fingerprint
 from orchestrator.chat.runs import RunWatcher
-from orchestrator.chat.wording import ACTIONS, READ_ONLY
+from orchestrator.chat.wording import ACTIONS, READ_ONLY, ChatWording
 from orchestrator.cluster import setup
 from orchestrator.core import advice, guidance
 from orchestrator.core.advice import Command
@@ -19,6 +19,7 @@ from orchestrator.core.text import one_line
 from orchestrator.pipeline import api
 from orchestrator.pipeline.run import RunOptions
 from orchestrator.system.project import CYCLE_NAME, DEFAULT_CYCLE
+from orchestrator.views import cycles
 
 _NEED_TEXT = ("start", "fix", "answer", "revise", "tell", "add", "retry", "skip", "undo", "finish")
 _TEXT_LIMIT = 100_000
@@ -91,7 +92,7 @@ class ChatActions:
         return reports.show_status(request.project, request.session)
 
     def _list(self, request: ActionRequest) -> str:
-        return reports.cycle_list(request.project)
+        return cycles.as_text(api.list_cycles(request.project), ChatWording())
 
     def _log(self, request: ActionRequest) -> str:
         task = request.text.replace("--full", "").strip()

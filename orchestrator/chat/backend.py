@@ -14,7 +14,7 @@ from orchestrator.chat.channel import Hooks, PluginChannel
 from orchestrator.chat.gates import ChatGates
 from orchestrator.chat.handoff_status import is_running
 from orchestrator.chat.plugins import is_overridden
-from orchestrator.chat.sessions import ChatSession, ChatSessions
+from orchestrator.chat.sessions import ChatSession
 from orchestrator.chat.skill_library import SkillLibrary
 from orchestrator.chat.skill_tools import SkillTools
 from orchestrator.chat.tools import TEXT, ChatTool, ChatToolCall, NeededPermission, checked, schema, tagged
@@ -43,6 +43,9 @@ _TOOL_DESCRIPTION = (
     "merge|pr|keep|discard. It confirms decisions with the user itself."
 )
 
+_LATER_HOOKS = ("message", "command", "request", "before", "after", "needs", "run", "cancel")
+"""These wait until `hello` has been answered."""
+
 
 def serve() -> None:
     channel = PluginChannel()
@@ -61,7 +64,7 @@ class ChatBackend:
         for name in user_config.SERVER_VARIABLES:
             os.environ.pop(name, None)
         os.environ[consent.CHAT_VARIABLE] = "1"
-        self._sessions = ChatSessions()
+        self._sessions: dict[str, ChatSession] = {}
         self._gates = ChatGates(self._folder)
         self._stops: dict[str, threading.Event] = {}
         self._greeted = threading.Event()
@@ -70,17 +73,7 @@ class ChatBackend:
         def once_greeted(hook: Callable[..., object]) -> Callable[..., object]:
             return lambda **given: self._greeted.wait() and hook(**given)
 
-        hooks = (
-            self.message,
-            self.command,
-            self.request,
-            self.before,
-            self.after,
-            self.needs,
-            self.run,
-            self.cancel,
-        )
-        return {"hello": self.hello, **{hook.__name__: once_greeted(hook) for hook in hooks}}
+        return {"hello": self.hello, **{name: once_greeted(getattr(self, name)) for name in _LATER_HOOKS}}
 
     def hello(self, major: int, plugin: str, settings: dict[str, Any]) -> dict[str, Any] | None:
         """What the plugin is to register; None if it should do nothing."""
@@ -166,7 +159,7 @@ class ChatBackend:
     def before(self, session: str, call: str, tool: str, arguments: object) -> None:
         """Raises Refused to stop a tool call. For a subagent's, `session` is the user's session above it."""
         if isinstance(arguments, dict):
-            self._gates.before(self._sessions[session].memory, call, tool, arguments)
+            self._gates.before(self._find_session(session).memory, call, tool, arguments)
 
     def after(self, session: str, child: bool, call: str, tool: str, metadata: dict[str, Any]) -> str | None:
         """Text to add to a tool's result."""
@@ -252,12 +245,16 @@ class ChatBackend:
         self, tool: str, session: str, child: bool, agent: str, call: str, arguments: object
     ) -> ChatToolCall:
         return ChatToolCall(
-            call, self._sessions[session], agent, child, checked(self._tools[tool], arguments)
+            call, self._find_session(session), agent, child, checked(self._tools[tool], arguments)
         )
+
+    def _find_session(self, name: str) -> ChatSession:
+        # Two hooks may load a session at once, and `setdefault` gives both the same one.
+        return self._sessions.get(name) or self._sessions.setdefault(name, ChatSession(name))
 
     @contextlib.contextmanager
     def _session(self, name: str, model: str = "") -> Iterator[ChatSession]:
-        session = self._sessions[name]
+        session = self._find_session(name)
         if model:
             session.model = str(ModelRef.parse(model))
         yield session

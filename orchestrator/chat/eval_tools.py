@@ -1,35 +1,28 @@
 """Offer the `skill_*` tools of the evals in the chat."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from orchestrator.chat.tools import OUTPUTS, ChatTool, ChatToolCall, NeededPermission
 from orchestrator.core.errors import Refused
-from orchestrator.evals.chat_tools import TOOLS
+from orchestrator.evals.chat_tools import TOOLS, EvalTool
 from orchestrator.opencode import tools
 from orchestrator.system.files import is_inside
 from orchestrator.system.project import locate
 
 
 def offered(folder: str) -> dict[str, ChatTool]:
-    return {
-        name: _chat_tool(name, tool.description, tool.arguments, tool.run, folder)
-        for name, tool in TOOLS.items()
-    }
+    return {name: _chat_tool(name, tool, folder) for name, tool in TOOLS.items()}
 
 
-def _chat_tool(
-    name: str, description: str, arguments: type[BaseModel], act: Callable[[Any, Path], str], folder: str
-) -> ChatTool:
+def _chat_tool(name: str, tool: EvalTool[BaseModel], folder: str) -> ChatTool:
     def parsed(call: ChatToolCall) -> BaseModel:
         if any("\0" in value for value in call.arguments.values() if isinstance(value, str)):
             raise Refused("An argument holds a null byte. Remove it.")
         try:
-            return arguments.model_validate(call.arguments)
+            return tool.arguments.model_validate(call.arguments)
         except ValidationError as error:
             faults = (f"`{'.'.join(map(str, each['loc']))}`: {each['msg']}." for each in error.errors())
             raise Refused(" ".join((*faults, "Correct that, and call it again."))) from None
@@ -46,5 +39,8 @@ def _chat_tool(
         return needed
 
     return ChatTool(
-        description, arguments.model_json_schema(), lambda call: act(parsed(call), Path(folder)), needs
+        tool.description,
+        tool.arguments.model_json_schema(),
+        lambda call: tool.run(parsed(call), Path(folder)),
+        needs,
     )

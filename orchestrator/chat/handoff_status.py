@@ -87,7 +87,7 @@ def _owner(worktree: Project) -> Project | None:
             checkouts.append(locate(os.path.dirname(dot_git)))
     busy = [each for each in checkouts if HandoffStatus(each).is_open]
     if len(busy) > 1:
-        from orchestrator.system.git.worktree_pool import project_name
+        from orchestrator.system.git.worktree_pool import project_name  # slow, and seldom needed
 
         busy = [
             each for each in busy if project_name(each) == os.path.basename(os.path.dirname(worktree.root))

@@ -14,12 +14,13 @@ from typing import Any
 from orchestrator.chat.plugins import plugin_path
 from orchestrator.core.errors import Refused
 from orchestrator.skills.install import Installer
+from orchestrator.skills.install_dir import InstallDir
 from orchestrator.skills.sources import BUNDLED
 from orchestrator.skills.transaction import InstallOutcome
 from orchestrator.system import files
 
 # The plugin offers the other bundled skills itself. This one also serves a chat in which the plugin fails.
-ENTRY_SKILLS = ("using-skillful",)
+ENTRY_SKILL = "using-skillful"
 _SETTINGS = re.compile(r"(?m)^const SETTINGS = (\{.*\})$")
 _SEAL = re.compile(r"(?m)^// orchestrate seal: (\w+)\n")
 
@@ -35,11 +36,9 @@ class PluginFiles:
         }
         """Where each of our JavaScript files goes."""
         self._scope = "global" if user else "project"
-        self._skills = Installer(folder, user)
         # A lock of its own tells our skills from those that the user added, and keeps the project's root clear.
-        self._skills.install_dir = replace(
-            self._skills.install_dir, lock_path=self.plugin.parents[1] / "orchestrate-lock.json"
-        )
+        lock_path = self.plugin.parents[1] / "orchestrate-lock.json"
+        self._skills = Installer(folder, replace(InstallDir.of(folder, user), lock_path=lock_path))
 
     def settings(self) -> dict[str, Any]:
         """Those of the installed plugin; none if there is none of ours."""
@@ -68,12 +67,11 @@ class PluginFiles:
                 yield from _keep_edits(path, old)
                 files.write_text(path, new)
         yield f"Plugin {outcome}: {self.plugin}"
-        ours = self._skills.installed()
-        for name in ENTRY_SKILLS:
-            if name not in ours and os.path.lexists(place := self._skills.install_dir.skill_folder(name)):
-                yield f"Skill kept, since it is your own: {place}"
-            else:
-                yield from map(_describe, self._skills.add(BUNDLED, [name]))
+        place = self._skills.install_dir.skill_folder(ENTRY_SKILL)
+        if ENTRY_SKILL not in self._skills.installed() and os.path.lexists(place):
+            yield f"Skill kept, since it is your own: {place}"
+        else:
+            yield from map(_describe, self._skills.add(BUNDLED, [ENTRY_SKILL]))
 
     def uninstall(self) -> Iterator[str]:
         found = {path: text for path in self._files.values() if (text := _read_ours(path))}

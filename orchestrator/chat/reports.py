@@ -7,13 +7,12 @@ from typing import NamedTuple
 from orchestrator.chat.handoff_status import HandoffStatus, text_or_error
 from orchestrator.chat.sessions import ChatSession
 from orchestrator.chat.wording import ChatWording
-from orchestrator.core import advice
 from orchestrator.core.advice import Advice, Command
 from orchestrator.core.text import clip, one_line
 from orchestrator.pipeline import api
 from orchestrator.pipeline.record import CycleRecord
 from orchestrator.system.project import Project
-from orchestrator.views import cycles, status
+from orchestrator.views import status
 from orchestrator.views.changes import MaskedDiffs
 from orchestrator.views.history import History
 from orchestrator.views.story import Story
@@ -105,13 +104,6 @@ def progress_lines(record: CycleRecord) -> str:
     ]
     summary = ", ".join((f"{landed} of {total} done", *others))
     return "\n".join((f"{summary}; {cost}", *lines))
-
-
-def cycle_list(project: Project) -> str:
-    records = api.list_cycles(project)
-    if not records:
-        return ChatWording().message("No cycle has run here yet.", advice.NEW_CYCLE)
-    return cycles.as_text(records)
 
 
 def log(project: Project, task: str | None, full: bool) -> str:

@@ -65,20 +65,6 @@ class ChatSession:
         return memory
 
 
-class ChatSessions:
-    """The sessions by id, each loaded when it is first needed."""
-
-    def __init__(self) -> None:
-        self._known: dict[str, ChatSession] = {}
-        self._lock = threading.Lock()
-
-    def __getitem__(self, name: str) -> ChatSession:
-        with self._lock:
-            if name not in self._known:
-                self._known[name] = ChatSession(name)
-            return self._known[name]
-
-
 def forget_old() -> None:
     for path in (app_folders.cache() / "chat").glob("*.json"):
         with diagnostic_log.ignoring(OSError, doing="removing an old chat's state"):

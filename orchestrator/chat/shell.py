@@ -1,28 +1,25 @@
-"""Roughly parse a shell command: the programs that it runs, and the files that it plainly writes."""
+"""Which programs a shell command runs, and which files it plainly writes."""
 
 import os
 import re
-import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import dropwhile
 
-_HERE_DOCUMENT = re.compile(r"""(?ms)<<-?\s*(["']?)(\w+)\1([^\n]*)\n.*?^\s*\2$""")
-_TOKEN = re.compile(
-    r"""(?P<comment>\#.*)|(?P<input>\d*>&[\d-]|<+)|(?P<output>(?:\d*|&)>[>|]?)|(?P<end>[;&|()\n`])"""
-    r"""|(?P<word>(?:[^\s;&|()<>`'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\[\s\S])*")+)"""
-)
-_PREFIX = re.compile(r"\w+=.*|-.*|env|sudo|command|exec|nohup|time|then|else|do|if|\{|!")
+from orchestrator.toolchains import shell
+
+_PREFIX = re.compile(r"\w+=.*|-.*|env|sudo|command|exec|nohup|time")
 _WRITE_EVERY_OPERAND = ("tee", "touch", "rm", "mv")
 _WRITE_THE_LAST = ("cp", "ln", "install", "truncate")
 
 
-@dataclass
+@dataclass(frozen=True)
 class ShellCommand:
     """One simple command of a command line, with the folder that it runs in."""
 
     folder: str
-    words: list[str] = field(default_factory=list)
-    redirected: list[str] = field(default_factory=list)
+    words: list[str]
+    redirected: tuple[str, ...]
 
     @property
     def program(self) -> str:
@@ -50,20 +47,11 @@ class ShellCommand:
 
 
 def commands(line: str, folder: str) -> Iterator[ShellCommand]:
-    command, after, testing = ShellCommand(folder), None, False
-    for token in _TOKEN.finditer(_HERE_DOCUMENT.sub(r"\3", line).replace("\\\n", "") + "\n"):
-        if token.lastgroup == "word":
-            word = "".join(shlex.split(token[0]))
-            testing = word == "[[" or (testing and word != "]]")  # in there, `>` compares
-            if after == "output" and not testing:
-                command.redirected.append(word)
-            elif command.words or not _PREFIX.fullmatch(word):
-                command.words.append(word)
-        elif token.lastgroup == "end":
-            yield command
-            if command.program == "cd":
-                folder = command.path(next(iter(command.operands), "~"))
-            elif command.program in ("sh", "bash", "zsh") and {"-c", "-lc"} & set(command.words):
-                yield from commands(next(iter(command.operands), ""), folder)
-            command = ShellCommand(folder)
-        after = token.lastgroup
+    for simple in (each for statement in shell.parse(line) for each in statement.commands):
+        words = list(dropwhile(_PREFIX.fullmatch, simple.words))
+        is_comparison = "[[" in words or "]]" in words  # in there, `>` redirects nothing
+        yield (command := ShellCommand(folder, words, () if is_comparison else simple.outputs))
+        if command.program == "cd":
+            folder = command.path(next(iter(command.operands), "~"))
+        elif command.program in ("sh", "bash", "zsh") and {"-c", "-lc"} & set(words):
+            yield from commands(next(iter(command.operands), ""), folder)

@@ -4,7 +4,6 @@ import os
 import threading
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from orchestrator.chat.bootstrap import clip_to_bytes
 from orchestrator.chat.sessions import SessionMemory
@@ -12,12 +11,10 @@ from orchestrator.chat.tools import tagged
 from orchestrator.core.errors import OrchestrateError
 from orchestrator.core.text import one_line
 from orchestrator.opencode import tools
+from orchestrator.skills.catalog import Catalog
+from orchestrator.skills.matching import Matcher
+from orchestrator.skills.skill import Skill
 from orchestrator.system import diagnostic_log
-
-if TYPE_CHECKING:
-    from orchestrator.skills.catalog import Catalog
-    from orchestrator.skills.matching import Matcher
-    from orchestrator.skills.skill import Skill
 
 _SUPERPOWERS = "OPENCODE_AGENT_SKILLS_SUPERPOWERS_MODE"
 _FILES_LISTED = 60
@@ -37,17 +34,15 @@ class SkillLibrary:
         self._matched_from: Catalog | None = None
         self._lock = threading.RLock()
 
-    def catalog(self, agent: str) -> "Catalog":
-        from orchestrator.skills.catalog import Catalog
+    def catalog(self, agent: str) -> Catalog:
 
         with self._lock:
             if agent not in self._catalogs or self._catalogs[agent].stale():
                 self._catalogs[agent] = Catalog.discover(self._folder, agent or None)
             return self._catalogs[agent]
 
-    def matcher(self, catalog: "Catalog") -> "Matcher":
+    def matcher(self, catalog: Catalog) -> Matcher:
         """Agents mostly see the same skills, and then share one."""
-        from orchestrator.skills.matching import Matcher
 
         with self._lock:
             if self._matcher and catalog is self._matched_from:
@@ -72,7 +67,7 @@ class SkillLibrary:
             memory.suggested += names
             memory.suggestions[message] = tagged("skill-suggestions", "\n".join((advice, *listed)))
 
-    def full_text(self, skill: "Skill") -> str:
+    def full_text(self, skill: Skill) -> str:
         scripts = skill.scripts()
         others = [name for name in skill.files() if name not in scripts]
         head = [f"Skill: {one_line(skill.name)} ({skill.scope})", f"Base directory: {skill.folder}"]

@@ -4,17 +4,14 @@ import re
 import shlex
 from fnmatch import fnmatchcase
 from functools import partial
-from typing import TYPE_CHECKING
 
 from orchestrator.chat.skill_library import SkillLibrary
 from orchestrator.chat.tools import TEXT, TEXTS, ChatTool, ChatToolCall, NeededPermission, schema, tagged
 from orchestrator.core.errors import Refused
 from orchestrator.core.text import clip, one_line
 from orchestrator.opencode import tools
+from orchestrator.skills.skill import RUN_SECONDS, Skill
 from orchestrator.system import diagnostic_log
-
-if TYPE_CHECKING:
-    from orchestrator.skills.skill import Skill
 
 _LISTED = 60
 _OUTPUT_LIMIT = 30_000
@@ -68,7 +65,7 @@ class SkillTools:
             if skill.offered and _TOOL_NAME.fullmatch(skill.tool_name)
         }
 
-    def _skill(self, call: ChatToolCall, name: str | None = None) -> "Skill":
+    def _skill(self, call: ChatToolCall, name: str | None = None) -> Skill:
         return self._library.catalog(call.agent).find(name or call.arguments["skill"])
 
     def _list(self, call: ChatToolCall) -> str:
@@ -103,7 +100,6 @@ class SkillTools:
         return text
 
     def _run(self, call: ChatToolCall) -> str:
-        from orchestrator.skills.skill import RUN_SECONDS
 
         script = call.arguments["script"]
         done = self._skill(call).run(script, call.arguments.get("arguments", ()), stop=call.stop)
@@ -122,10 +118,8 @@ class SkillTools:
 
     def _may_run(self, call: ChatToolCall) -> list[NeededPermission]:
         """The user's rules see the command that a shell would have been given."""
-        skill, script = self._skill(call), call.arguments["script"]
-        files = skill.files()
-        # `Skill.run` looks in scripts/ too, and the rules must judge the file that will run.
-        inside = f"scripts/{script}" if script not in files and f"scripts/{script}" in files else script
-        program = shlex.quote(str((skill.folder / inside.replace("\0", "")).resolve()))
+        skill = self._skill(call)
+        script = skill.script_path(call.arguments["script"]).replace("\0", "")
+        program = shlex.quote(str((skill.folder / script).resolve()))
         command = " ".join((program, *map(shlex.quote, call.arguments.get("arguments", ()))))
         return [*self._may_load(call), NeededPermission(tools.SHELL, command, f"{program} *")]

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from orchestrator.chat import bootstrap, plugins
+from orchestrator.chat.install import PluginFiles
 from orchestrator.cli.terminal import tell
 
 _scope = click.option(
@@ -25,8 +27,6 @@ def install(user: bool, skill_tools: bool | None, eval_tools: bool | None) -> No
       orchestrate install
       orchestrate install --project --skill-tools
     """
-    from orchestrator.chat import plugins
-    from orchestrator.chat.install import PluginFiles
 
     installation = PluginFiles(Path.cwd(), user)
     for line in installation.install(skill_tools=skill_tools, eval_tools=eval_tools):
@@ -45,7 +45,6 @@ def uninstall(user: bool) -> None:
     Example:
       orchestrate uninstall --project
     """
-    from orchestrator.chat.install import PluginFiles
 
     scope, other = ("for all projects", "--project") if user else ("in this project", "--global")
     tell("\n".join(PluginFiles(Path.cwd(), user).uninstall()) or f"Nothing was installed {scope}.")
@@ -68,6 +67,5 @@ def session_start() -> None:
     Example:
       orchestrate hook session-start
     """
-    from orchestrator.chat import bootstrap
 
     bootstrap.session_start()

@@ -1,10 +1,10 @@
-"""`orchestrate eval`. Its commands import the evals only when they run, so that `--help` starts quickly."""
+"""`orchestrate eval`."""
 
 import click
 
-from orchestrator.cli.evals_bench import bench
-from orchestrator.cli.evals_descriptions import generate, improve, optimize, report, trigger
-from orchestrator.cli.evals_tasks import aggregate, review, run
+from orchestrator.cli.evals_bench import bench_command
+from orchestrator.cli.evals_descriptions import generate, improve, optimize_command, report, trigger
+from orchestrator.cli.evals_tasks import aggregate, review_command, run
 
 
 class _InOrderOfUse(click.Group):
@@ -15,7 +15,17 @@ class _InOrderOfUse(click.Group):
 @click.group(
     "eval",
     cls=_InOrderOfUse,
-    commands=[generate, trigger, improve, optimize, report, run, aggregate, review, bench],
+    commands=[
+        generate,
+        trigger,
+        improve,
+        optimize_command,
+        report,
+        run,
+        aggregate,
+        review_command,
+        bench_command,
+    ],
 )
 def evals() -> None:
     """Measure and improve a skill. SKILL is its folder, or the name of an installed one.

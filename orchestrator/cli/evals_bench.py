@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from orchestrator.cli import evals_options
 from orchestrator.cli.evals_options import FILE, FOLDER
-from orchestrator.cli.skills_output import json_option, say, text
+from orchestrator.cli.skills_output import json_option, say
 from orchestrator.core.text import count, one_line
+from orchestrator.evals import bench
+from orchestrator.evals.bench import Report
+from orchestrator.evals.bench.presets import available, load
+from orchestrator.views import columns
 
-if TYPE_CHECKING:
-    from orchestrator.evals.bench import Report
 
-
-@click.command()
+@click.command("bench")
 @click.argument("named", required=False, metavar="[SKILL]")
 @click.option("-s", "--skill", metavar="SKILL", help="Its folder or name.")
 @click.option(
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
 @click.option(
     "--within", type=click.IntRange(1), default=5, help="Tool calls in which it should load. Default: 5."
 )
-@click.option("--command", type=text, help="Explicit mode's slash command. Default: the skill's name.")
+@click.option("--command", help="Explicit mode's slash command. Default: the skill's name.")
 @click.option("-b", "--set-baseline", is_flag=True, help="Keep these results to compare later ones with.")
 @click.option("--show-results", is_flag=True, help="Show the latest results, and run nothing.")
 @click.option("--dir", "root", type=FOLDER, default=".", help="Holds results/ and baseline/. Default: here.")
@@ -47,7 +48,7 @@ if TYPE_CHECKING:
 @evals_options.yes_option
 @evals_options.eval_run_options
 @json_option
-def bench(
+def bench_command(
     named: str | None,
     skill: str | None,
     mode: str,
@@ -66,33 +67,28 @@ def bench(
       orchestrate eval bench -s ./my-skill -m both -r 3 --set-baseline
       orchestrate eval bench -s ./my-skill --model p/small --model p/large
     """
-    from orchestrator.evals import bench as benches
-    from orchestrator.evals.bench.presets import available, load
 
     if presets:
         found = {name: load(name, Path.cwd()) for name in available(Path.cwd())}
-        say(
-            evals_options.in_json(found)
-            if json
-            else evals_options.columns([[n, p.description] for n, p in found.items()])
-        )
+        rows = [[name, preset.description] for name, preset in found.items()]
+        say(evals_options.in_json(found) if json else columns.table(rows))
         return 0
     if show_results:
-        reports = benches.latest(given["root"])
+        reports = bench.latest(given["root"])
     elif bool(named) == bool(skill):
         raise click.UsageError("Name one skill, with --skill.")
     else:
         options = evals_options.options(given)
         modes: Any = ("explicit", "implicit") if mode == "both" else (mode,)
-        reports = benches.run(benches.Bench(skill or named or "", modes=modes, **given), options)
+        reports = bench.run(bench.Bench(skill or named or "", modes=modes, **given), options)
     say(evals_options.in_json(reports) if json else _shown(reports, verbose))
     return int(not show_results and not all(report.passed for report in reports))
 
 
-def _shown(reports: Sequence["Report"], verbose: bool) -> str:
+def _shown(reports: Sequence[Report], verbose: bool) -> str:
     figures = [_figures(report) for report in reports]
     titles = dict.fromkeys(title for each in figures for title in each)
-    lines = [evals_options.columns([[title, *(each.get(title, "") for each in figures)] for title in titles])]
+    lines = [columns.table([[title, *(each.get(title, "") for each in figures)] for title in titles])]
     if (header := reports[-1].frontmatter) is not None:
         lines.append("; ".join([f"\nFront matter {header.score:.2f}", *header.failed]) + ".")
     for report in reports:
@@ -112,7 +108,7 @@ def _shown(reports: Sequence["Report"], verbose: bool) -> str:
     return "\n".join(lines)
 
 
-def _figures(report: "Report") -> dict[str, str]:
+def _figures(report: Report) -> dict[str, str]:
     now, then, consistency = report.metrics, report.baseline, report.consistency
     jaccard = consistency.jaccard_score
     return {

@@ -3,25 +3,26 @@
 import shlex
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from orchestrator.cli import evals_options
+from orchestrator.cli import evals_options, together
 from orchestrator.cli.evals_options import FILE, Amount
-from orchestrator.cli.skills_output import json_option, say, show_path, text
+from orchestrator.cli.skills_output import json_option, say, show_path
 from orchestrator.core.errors import Refused
 from orchestrator.core.text import one_line
-
-if TYPE_CHECKING:
-    from orchestrator.evals.subject import SkillUnderTest
-    from orchestrator.evals.trigger import TriggerResult
+from orchestrator.evals import actions, descriptions, documents, drafts, eval_run, optimize, queries, viewer
+from orchestrator.evals.query_editor import QueryEditor
+from orchestrator.evals.subject import SkillUnderTest
+from orchestrator.evals.trigger import TriggerResult, TriggerSettings
+from orchestrator.system import files, page_server
 
 _RESULTS = "trigger.json"
 _OPTIMIZED = "optimize.json"
-_method_options = evals_options.together(
+_method_options = together(
     click.option("--queries", type=FILE, help="Default: the skill's evals/triggers.json."),
-    click.option("--description", type=text, help="Try this in place of the skill's own."),
+    click.option("--description", help="Try this in place of the skill's own."),
     evals_options.runs_option(3, "query"),
     click.option(
         "--threshold",
@@ -80,13 +81,10 @@ def generate(
     Example:
       orchestrate eval generate ./my-skill
     """
-    from orchestrator.evals import documents, drafts, eval_run, queries, viewer
-    from orchestrator.evals.query_editor import QueryEditor
-    from orchestrator.system import files, page_server
 
     subject = evals_options.find(skill)
     output = output or queries.default_path(subject.skill.folder)
-    kept = subject.keep(workspace)
+    kept = subject.make_workspace(workspace)
     if output.exists() and not force:
         listed = queries.read(output)
         say(f"{show_path(output)} has {len(listed)} queries already. --force replaces them.")
@@ -143,11 +141,9 @@ def trigger(
     Example:
       orchestrate eval trigger ./my-skill --runs 5
     """
-    from orchestrator.evals import actions
-    from orchestrator.evals.trigger import TriggerSettings
 
     subject, options = evals_options.find(skill), evals_options.options(given)
-    output = output or subject.keep(workspace) / _RESULTS
+    output = output or subject.make_workspace(workspace) / _RESULTS
     result = actions.measure(subject, queries, TriggerSettings(**given), options, description, output)
     say(evals_options.in_json(result) if json else f"{_table(result)}\nWritten to {show_path(output)}.")
     return int(bool(result.summary.undecided or (check and result.summary.failed)))
@@ -179,7 +175,6 @@ def improve(
     Example:
       orchestrate eval improve ./my-skill
     """
-    from orchestrator.evals import actions
 
     subject = _to_rewrite(skill, apply)
     results = results or (workspace or subject.workspace) / _RESULTS
@@ -198,7 +193,7 @@ def improve(
         )
 
 
-@click.command()
+@click.command("optimize")
 @evals_options.skill_argument
 @_apply_option
 @click.option(
@@ -215,7 +210,7 @@ def improve(
 @_library_option
 @evals_options.judge_option
 @_method_options
-def optimize(
+def optimize_command(
     skill: str,
     apply: bool,
     last: bool,
@@ -234,21 +229,18 @@ def optimize(
     Example:
       orchestrate eval optimize ./my-skill --apply
     """
-    from orchestrator.evals import actions
-    from orchestrator.evals.optimize import SearchSettings, read, why_best
-    from orchestrator.evals.trigger import TriggerSettings
 
     subject, options = _to_rewrite(skill, apply), evals_options.options(given)
-    search = SearchSettings(
+    search = optimize.SearchSettings(
         given.pop("iterations"), given.pop("holdout"), given.pop("seed"), library=not no_library
     )
-    output = subject.keep(workspace) / _OPTIMIZED
+    output = subject.make_workspace(workspace) / _OPTIMIZED
     page = output.with_suffix(".html")
     if not last:
         result = actions.optimize(
             subject, queries, TriggerSettings(**given), search, options, description, output, page
         )
-    elif (result := read(output)).skill_name != subject.name:
+    elif (result := optimize.read(output)).skill_name != subject.name:
         raise Refused(f"{show_path(output)} is about another skill. Leave --last out.")
     if json:
         say(evals_options.in_json(result))
@@ -256,7 +248,7 @@ def optimize(
         for title, each in (("Original", result.history[0]), ("Best", result.best)):
             score = f"test {each.test_score}" if each.test_score else f"train {each.train_score}"
             say(f"{title}: {score}, {each.rate}\n  {one_line(each.description, 2000)}")
-        say("\n".join([why_best(result), *result.warnings, f"The report is {show_path(page)}."]))
+        say("\n".join([optimize.why_best(result), *result.warnings, f"The report is {show_path(page)}."]))
     if result.best_description == subject.skill.description:
         say("The skill has the best description already.", err=True)
     elif apply:
@@ -268,7 +260,7 @@ def optimize(
 @click.command()
 @click.argument("results", type=click.Path(path_type=Path))
 @click.option("-o", "--output", type=FILE, help="Default: beside RESULTS, as .html.")
-@click.option("--skill-name", type=text, help="For the title.")
+@click.option("--skill-name", help="For the title.")
 @click.option("--auto-refresh", is_flag=True, help="Have the page load itself again every few seconds.")
 def report(results: Path, output: Path | None, skill_name: str | None, auto_refresh: bool) -> None:
     """Write an optimisation's report as one HTML page.
@@ -279,8 +271,6 @@ def report(results: Path, output: Path | None, skill_name: str | None, auto_refr
     Example:
       orchestrate eval report ./my-skill-workspace -o report.html
     """
-    from orchestrator.evals import optimize
-    from orchestrator.system import files
 
     results = results / _OPTIMIZED if results.is_dir() else results
     page = optimize.report_page(optimize.read(results), skill_name, auto_refresh)
@@ -291,7 +281,7 @@ def report(results: Path, output: Path | None, skill_name: str | None, auto_refr
     say(f"Written to {show_path(output)}.")
 
 
-def _to_rewrite(skill: str, apply: bool) -> "SkillUnderTest":
+def _to_rewrite(skill: str, apply: bool) -> SkillUnderTest:
     subject = evals_options.find(skill)
     if apply and subject.skill.scope == "bundled":
         raise Refused(
@@ -301,8 +291,7 @@ def _to_rewrite(skill: str, apply: bool) -> "SkillUnderTest":
     return subject
 
 
-def _apply(subject: "SkillUnderTest", description: str) -> None:
-    from orchestrator.evals import descriptions
+def _apply(subject: SkillUnderTest, description: str) -> None:
 
     if description == subject.skill.description:
         say("The skill has this description already.", err=True)
@@ -312,7 +301,7 @@ def _apply(subject: "SkillUnderTest", description: str) -> None:
     say(f"Changed the description in {show_path(subject.skill.path)}. It was: {old}", err=True)
 
 
-def _table(result: "TriggerResult") -> str:
+def _table(result: TriggerResult) -> str:
     lines = [f"{'':5} {'should':6} {'loaded':>7}  {'95% interval':12}  query"]
     for each in result.results:
         verdict = {True: "pass", False: "FAIL", None: "ERROR"}[each.verdict]

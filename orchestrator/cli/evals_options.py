@@ -3,23 +3,21 @@
 import math
 import signal
 import sys
-from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from orchestrator.cli.skills_output import say, text
-from orchestrator.core.text import one_line
+from orchestrator.chat import consent
+from orchestrator.cli import Decorator, together
+from orchestrator.cli.skills_output import say
+from orchestrator.evals.documents import dumps
+from orchestrator.evals.eval_run import EvalOptions
+from orchestrator.evals.executor import EvalContext, EvalExecutor, LocalEvalExecutor
+from orchestrator.evals.subject import SkillUnderTest
 from orchestrator.opencode.tools import DEFAULT_AGENT
 
-if TYPE_CHECKING:
-    from orchestrator.evals.eval_run import EvalOptions
-    from orchestrator.evals.executor import EvalContext, EvalExecutor
-    from orchestrator.evals.subject import SkillUnderTest
-
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -31,15 +29,6 @@ class Amount(click.FloatRange):
         if not math.isfinite(number := super().convert(value, param, ctx)):
             self.fail(f"{value} is not a finite number.", param, ctx)
         return number
-
-
-def together(*decorators: Decorator) -> Decorator:
-    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        for decorator in reversed(decorators):
-            function = decorator(function)
-        return function
-
-    return decorate
 
 
 skill_argument = click.argument("skill", metavar="SKILL")
@@ -54,7 +43,7 @@ writer_option = click.option(
     help="Default: your config's judge, else OpenCode's default.",
 )
 agent_option = click.option(
-    "--agent", default=DEFAULT_AGENT, type=text, help=f"The OpenCode agent. Default: {DEFAULT_AGENT}."
+    "--agent", default=DEFAULT_AGENT, help=f"The OpenCode agent. Default: {DEFAULT_AGENT}."
 )
 alone_option = click.option("--alone", is_flag=True, help="Leave your other skills out of the listing.")
 yes_option = click.option(
@@ -81,27 +70,27 @@ def timeout_option(default: float | None) -> Decorator:
     return click.option("--timeout", "seconds", type=Amount(1), default=default, metavar="SECONDS", help=help)
 
 
-def _open_executor(context: "EvalContext", jobs: int | None) -> "AbstractContextManager[EvalExecutor]":
+def _open_executor(context: EvalContext, jobs: int | None) -> AbstractContextManager[EvalExecutor]:
     """`jobs` is the command's option. Plugins run outside the sandbox, so an eval with any stays on this machine."""
-    from orchestrator.evals.executor import LocalEvalExecutor
 
     if not context.config.cluster or context.plugins:
         return LocalEvalExecutor(context)
-    from orchestrator.cluster.coordinator.eval_executor import ClusterEvalExecutor  # an optional extra
+    from orchestrator.cluster.coordinator.eval_executor import ClusterEvalExecutor  # needs the optional extra
 
     return ClusterEvalExecutor(context, jobs)
 
 
-def find(skill: str) -> "SkillUnderTest":
-    from orchestrator.evals.subject import SkillUnderTest
+def find(skill: str) -> SkillUnderTest:
 
     return SkillUnderTest.find(skill, Path.cwd())
 
 
-def options(given: dict[str, Any]) -> "EvalOptions":
+def in_json(value: object) -> str:
+    return dumps(value, escaped=True)
+
+
+def options(given: dict[str, Any]) -> EvalOptions:
     """Removes the shared options from `given`, and returns them."""
-    from orchestrator.chat import consent
-    from orchestrator.evals.eval_run import EvalOptions
 
     if given.get("waives"):
         consent.require_human("`--yes`")
@@ -118,18 +107,6 @@ def options(given: dict[str, Any]) -> "EvalOptions":
         progress=progress.advance,
         open_executor=lambda context: _open_executor(context, jobs),
     )
-
-
-def in_json(value: object) -> str:
-    from orchestrator.evals.documents import dumps
-
-    return dumps(value, escaped=True)
-
-
-def columns(rows: Sequence[Sequence[str]]) -> str:
-    cells = [[one_line(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
 class _Progress:

@@ -3,20 +3,22 @@
 import shlex
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from orchestrator.cli import evals_options
 from orchestrator.cli.evals_options import FILE, FOLDER
-from orchestrator.cli.skills_output import json_option, say, show_path, text
+from orchestrator.cli.skills_output import json_option, say, show_path
 from orchestrator.core.errors import Refused
 from orchestrator.core.text import count, one_line
+from orchestrator.evals import benchmark, eval_run, experiment, review, tasks, viewer
+from orchestrator.evals import workspace as workspaces
+from orchestrator.evals.benchmark import Benchmark
+from orchestrator.system import files, page_server
+from orchestrator.views import columns
 
-if TYPE_CHECKING:
-    from orchestrator.evals.benchmark import Benchmark
-
-_name_option = click.option("--skill-name", type=text, help="Default: as the workspace has it.")
+_name_option = click.option("--skill-name", help="Default: as the workspace has it.")
 
 
 @click.command()
@@ -58,8 +60,6 @@ def run(
       orchestrate eval run ./my-skill
       orchestrate eval run ./my-skill --baseline previous
     """
-    from orchestrator.evals import benchmark, eval_run, experiment, tasks
-    from orchestrator.evals import workspace as workspaces
 
     subject, options = evals_options.find(skill), evals_options.options(given)
     source = source or subject.skill.folder / "evals" / "evals.json"
@@ -69,7 +69,7 @@ def run(
     others = [evals_options.find(each) for each in companions]
     if any(each.name == subject.name for each in others):
         raise Refused("--with names the skill under test, which the baseline must not have. Leave it out.")
-    workspace = subject.keep(workspace).absolute()
+    workspace = subject.make_workspace(workspace).absolute()
     old, hidden = None, [source.absolute()]
     if baseline == "previous":
         old = experiment.previous_version(subject, workspace)
@@ -102,7 +102,7 @@ def run(
 @click.command()
 @click.argument("workspace", type=FOLDER)
 @_name_option
-@click.option("--skill-path", type=text, help="To record in the benchmark.")
+@click.option("--skill-path", help="To record in the benchmark.")
 @click.option("-o", "--output", type=FILE, help="Default: benchmark.json in the iteration's folder.")
 @click.option("--markdown", type=FILE, help="Default: beside it, as .md.")
 @json_option
@@ -122,8 +122,6 @@ def aggregate(
     Example:
       orchestrate eval aggregate ./my-skill-workspace
     """
-    from orchestrator.evals import benchmark
-    from orchestrator.evals import workspace as workspaces
 
     iteration = workspaces.read(workspace)
     output = output or iteration.folder / benchmark.FILE_NAME
@@ -131,23 +129,25 @@ def aggregate(
     say(f"Written to {show_path(output)}.", err=json)
 
 
-@click.command()
+@click.command("review")
 @click.argument("workspace", type=FOLDER, required=False)
 @click.option("--static", type=FILE, help="Write the page to this file, and serve nothing.")
 @click.option("--stop", is_flag=True, help="End the viewer of WORKSPACE, or all of yours.")
 @click.option("--port", type=click.IntRange(0, 65535), help="Default: 3117, or any that is free.")
 @click.option("--previous", "--previous-workspace", type=FOLDER, help="Default: the iteration before.")
-@click.option("--benchmark", type=FILE, help="Default: the iteration's, made if there is none.")
+@click.option(
+    "--benchmark", "benchmark_path", type=FILE, help="Default: the iteration's, made if there is none."
+)
 @click.option("--allow-partial", is_flag=True, help="Show runs that have nothing to be compared with.")
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
 @_name_option
-def review(
+def review_command(
     workspace: Path | None,
     static: Path | None,
     stop: bool,
     port: int | None,
     previous: Path | None,
-    benchmark: Path | None,
+    benchmark_path: Path | None,
     allow_partial: bool,
     no_browser: bool,
     skill_name: str | None,
@@ -161,9 +161,6 @@ def review(
     """
     if static and (stop or port is not None):
         raise click.UsageError("--static serves nothing, so it goes with neither --stop nor --port.")
-    from orchestrator.evals import review as reviews
-    from orchestrator.evals import viewer
-    from orchestrator.system import files, page_server
 
     if stop:
         ended = viewer.stop(workspace)
@@ -171,9 +168,9 @@ def review(
         return
     if not workspace:
         raise click.UsageError("Give the WORKSPACE to review.")
-    shown = reviews.prepare(workspace, skill_name, previous, benchmark, allow_partial)
+    shown = review.prepare(workspace, skill_name, previous, benchmark_path, allow_partial)
     if static:
-        files.write_text(static, reviews.page(shown, served=False))
+        files.write_text(static, review.page(shown, served=False))
         say(f"Written to {show_path(static)}.")
         return
     address = viewer.start(shown, shown.folder, port)
@@ -183,7 +180,7 @@ def review(
         page_server.open_in_browser(address)
 
 
-def _show(made: "Benchmark", json: bool) -> None:
+def _show(made: Benchmark, json: bool) -> None:
 
     notes = [f"- {one_line(note, 1000)}" for note in made.notes]
-    say(evals_options.in_json(made) if json else "\n".join([evals_options.columns(made.table()), *notes]))
+    say(evals_options.in_json(made) if json else "\n".join([columns.table(made.table()), *notes]))

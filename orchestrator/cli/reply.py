@@ -1,18 +1,17 @@
 """The commands that steer a cycle. A run that is under way acts on each, and otherwise `next` does."""
 
-import os
-
 import click
 
 from orchestrator.chat import consent
 from orchestrator.cli.completion import task_ids
 from orchestrator.cli.terminal import show, tell
+from orchestrator.core.text import decoded
 from orchestrator.pipeline import api
 from orchestrator.system.project import locate
 
 
 def _joined(words: tuple[str, ...]) -> str:
-    return os.fsencode(" ".join(words)).decode(errors="replace")
+    return decoded(" ".join(words))
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
@@ -113,7 +112,7 @@ def retry(task: str, note: str) -> None:
     Example:
       orchestrate retry 3 --note "dates are UTC" && orchestrate next
     """
-    show(api.retry(locate(), task, _joined((note,)), tell))
+    show(api.retry(locate(), task, decoded(note), tell))
 
 
 @click.command()

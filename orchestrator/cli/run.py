@@ -1,10 +1,7 @@
 """The commands that run a cycle: start, fix, next, finish and stop."""
 
 import os
-import signal
 import sys
-import threading
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +9,12 @@ import click
 
 from orchestrator.chat import consent
 from orchestrator.chat.consent import in_chat
-from orchestrator.cli.terminal import Terminal, show, tell
+from orchestrator.cli import together
+from orchestrator.cli.terminal import Terminal, show, stop_on_signal, tell
 from orchestrator.cluster import setup
 from orchestrator.core import advice, guidance
 from orchestrator.core.errors import Misconfigured
+from orchestrator.core.text import decoded
 from orchestrator.pipeline import api
 from orchestrator.pipeline.cycle import display_path
 from orchestrator.pipeline.run import RunOptions
@@ -24,22 +23,16 @@ from orchestrator.system.project import Project, locate
 _IDEA_LIMIT = 100_000
 
 
-def _run_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    options = (
-        click.option(
-            "-y", "--yes", is_flag=True, help="Take recommended answers, and approve the spec and plan."
-        ),
-        click.option(
-            "--finish", type=click.Choice(["merge", "pr", "keep"]), help="What to do with the branch."
-        ),
-        click.option("-j", "--jobs", type=click.IntRange(1, 256), metavar="N", help="Agents at once."),
-        click.option("--step", is_flag=True, help="Stop after each task."),
-        click.option("--detach", is_flag=True, help="Run in the background."),
-        click.option("--accept-red", is_flag=True, help="Go on although tests fail before any work."),
-    )
-    for option in reversed(options):
-        command = option(command)
-    return command
+_run_options = together(
+    click.option(
+        "-y", "--yes", is_flag=True, help="Take recommended answers, and approve the spec and plan."
+    ),
+    click.option("--finish", type=click.Choice(["merge", "pr", "keep"]), help="What to do with the branch."),
+    click.option("-j", "--jobs", type=click.IntRange(1, 256), metavar="N", help="Agents at once."),
+    click.option("--step", is_flag=True, help="Stop after each task."),
+    click.option("--detach", is_flag=True, help="Run in the background."),
+    click.option("--accept-red", is_flag=True, help="Go on although tests fail before any work."),
+)
 
 
 @click.command()
@@ -158,19 +151,7 @@ def require_human_for(options: dict[str, Any]) -> None:
 
 
 def _caller(project: Project) -> api.Caller:
-    """The terminal. From here on, the first Ctrl-C stops the run in good order and the second ends it at once."""
-    stopping = threading.Event()
-
-    def on_signal(_number: int, _frame: object) -> None:
-        if stopping.is_set():
-            os._exit(130)  # the reapers end whatever is left
-        stopping.set()
-        raise KeyboardInterrupt
-
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # heed nohup
-            signal.signal(number, on_signal)
-    return api.Caller(Terminal(project), stopping, setup.make_run)
+    return api.Caller(Terminal(project), stop_on_signal(interrupt=True), setup.make_run)
 
 
 def _text(argument: str) -> str:
@@ -178,4 +159,4 @@ def _text(argument: str) -> str:
         raise Misconfigured(
             f"That is over {_IDEA_LIMIT:,} characters. Put it in a file, and use --spec FILE."
         )
-    return os.fsencode(argument).decode(errors="replace").strip()
+    return decoded(argument).strip()

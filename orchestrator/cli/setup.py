@@ -4,17 +4,22 @@ import os
 import sys
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+from orchestrator.agents.models import ProviderNotChosen
+from orchestrator.cli.run import run_cycle
+from orchestrator.core import advice
+from orchestrator.core.config import Cluster
 from orchestrator.core.errors import Misconfigured, Refused
 from orchestrator.core.text import printable
-from orchestrator.system import files
+from orchestrator.demo import sample
+from orchestrator.pipeline import api
+from orchestrator.pipeline.cycle import make_folder
+from orchestrator.pipeline.doctor import examine, propose_config
+from orchestrator.system import config_file, diagnostic_file, files
+from orchestrator.system.git.repository import Repository
 from orchestrator.system.project import locate
-
-if TYPE_CHECKING:
-    from orchestrator.core.config import Cluster
 
 
 @click.command()
@@ -28,9 +33,6 @@ def demo(folder: Path | None) -> None:
     Example:
       orchestrate demo --folder sample
     """
-    from orchestrator.cli.run import run_cycle
-    from orchestrator.demo import sample
-    from orchestrator.pipeline import api
 
     folder = (folder or Path(tempfile.mkdtemp(prefix="orchestrate-demo-"))).resolve()
     folder.mkdir(parents=True, exist_ok=True)
@@ -58,18 +60,13 @@ def init(force: bool, provider: str | None) -> None:
     Example:
       orchestrate init && orchestrate doctor
     """
-    from orchestrator.agents.models import ProviderNotChosen
-    from orchestrator.core import advice
-    from orchestrator.pipeline import doctor
-    from orchestrator.pipeline.cycle import make_folder
-    from orchestrator.system import config_file
 
     project = locate()
     path = project.skillful(config_file.NAME)
     if os.path.exists(path) and not force:
         raise Refused(f"{path} exists, and is left as it is. `orchestrate init --force` replaces it.")
     try:
-        text = doctor.propose_config(project, provider)
+        text = propose_config(project, provider)
     except ProviderNotChosen as undecided:
         if not sys.stdin.isatty():
             raise
@@ -77,7 +74,7 @@ def init(force: bool, provider: str | None) -> None:
         provider = click.prompt(
             "Which provider should agents use?", type=click.Choice(list(undecided.ladders))
         )
-        text = doctor.propose_config(project, provider)
+        text = propose_config(project, provider)
     make_folder(project)
     if os.path.exists(path):
         os.replace(path, f"{path}.old")
@@ -93,19 +90,16 @@ def doctor(run_checks: bool) -> int:
 
     No model is called.
     """
-    from orchestrator.pipeline import doctor
-    from orchestrator.system import diagnostic_file
 
-    def reach_cluster(settings: "Cluster") -> str:
-        from orchestrator.cluster import payloads, temporal
-        from orchestrator.system.git.repository import Repository
+    def reach_cluster(settings: Cluster) -> str:
+        from orchestrator.cluster import payloads, temporal  # needs the optional extra
 
         temporal.TemporalConnection(settings, Path(project.root), "doctor")
         payloads.transport(Repository(project.root), settings).require_remote()
         return f"Temporal answers at {settings.address}; the remote is {settings.remote}"
 
     project, healthy = locate(), True
-    for subject, ok, found in doctor.examine(project, reach_cluster, run_checks):
+    for subject, ok, found in examine(project, reach_cluster, run_checks):
         healthy &= ok
         click.echo(
             printable(f"{'ok' if ok else 'FAULT':6}{subject:10}{found}").replace("\n", "\n" + " " * 16)

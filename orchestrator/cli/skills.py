@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from orchestrator.cli.skills_install import add, diff, remove, search, update
-from orchestrator.cli.skills_output import as_json, json_option, say, show_path, text
+from orchestrator.cli.skills_output import as_json, json_option, say, show_path
 from orchestrator.core.errors import OrchestrateError, Refused
 from orchestrator.core.text import count, one_line
 from orchestrator.skills import embedding_model, repair, scaffold, validation
@@ -18,7 +18,6 @@ from orchestrator.skills.catalog import Catalog
 from orchestrator.skills.install_dir import InstallDir
 from orchestrator.skills.lockfile import LockFile
 from orchestrator.skills.matching import SUGGESTION_LIMIT, Matcher, MatchReason
-from orchestrator.skills.names import to_text
 from orchestrator.skills.skill import RUN_SECONDS, Skill
 from orchestrator.skills.validation import ValidationReport
 
@@ -87,7 +86,7 @@ def _origins(found: list[Skill]) -> dict[Path, dict[str, object]]:
     """The source of each skill that `add` installed, and whether it has been edited, by its folder."""
     origins: dict[Path, dict[str, object]] = {}
     folders = {skill.folder for skill in found}
-    for install_dir in (InstallDir.of_user(), InstallDir.of_project(Path.cwd())):
+    for install_dir in (InstallDir.of(Path.cwd(), user) for user in (True, False)):
         try:
             entries = LockFile(install_dir.lock_path).entries
         except OrchestrateError as error:
@@ -116,7 +115,7 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
 
 
 @skills.command()
-@click.argument("name", type=text)
+@click.argument("name")
 @_agent_option
 @json_option
 def show(name: str, agent: str | None, json: bool) -> None:
@@ -144,8 +143,8 @@ def show(name: str, agent: str | None, json: bool) -> None:
 
 
 @skills.command()
-@click.argument("name", type=text)
-@click.argument("file", type=text, default="SKILL.md")
+@click.argument("name")
+@click.argument("file", default="SKILL.md")
 @_agent_option
 def read(name: str, file: str, agent: str | None) -> None:
     """Print a text file from a skill's folder.
@@ -158,8 +157,8 @@ def read(name: str, file: str, agent: str | None) -> None:
 
 
 @skills.command(context_settings={"allow_interspersed_args": False})
-@click.argument("name", type=text)
-@click.argument("script", type=text)
+@click.argument("name")
+@click.argument("script")
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 @click.option("--timeout", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="Default: 120.")
 @_agent_option
@@ -215,18 +214,18 @@ def validate(paths: tuple[str, ...], strict: bool, fix: bool, json: bool) -> int
 
 def _report(report: ValidationReport, fixed: list[str]) -> dict[str, Any]:
     return {
-        "path": to_text(report.path),
+        "path": report.path,
         "name": report.name,
         "description": report.description,
         "loads": report.loads,
         "meets_spec": report.meets_spec,
-        "problems": [{**vars(problem), "file": to_text(problem.file)} for problem in report.problems],
+        "problems": [vars(problem) for problem in report.problems],
         "fixed": fixed,
     }
 
 
 @skills.command()
-@click.argument("queries", nargs=-1, required=True, type=text, metavar="QUERY...")
+@click.argument("queries", nargs=-1, required=True, metavar="QUERY...")
 @click.option("--limit", type=click.IntRange(1), default=10, help="How many skills to rank. Default: 10.")
 @click.option("--keywords", is_flag=True, help="Do not fetch or use the embedding model.")
 @_agent_option
@@ -275,7 +274,7 @@ def _describe_reason(reason: MatchReason) -> str:
 
 @skills.command()
 @click.argument("name")
-@click.option("-d", "--description", type=text, help="What it does, and when to use it.")
+@click.option("-d", "--description", help="What it does, and when to use it.")
 @click.option("-g", "--global", "user", is_flag=True, help="Make it for all your projects.")
 def new(name: str, description: str | None, user: bool) -> None:
     """Start a skill, where OpenCode will find it.
@@ -288,7 +287,7 @@ def new(name: str, description: str | None, user: bool) -> None:
     """
     if not name.strip("."):
         raise click.BadParameter("give a name, such as my-skill.", param_hint="NAME")
-    install_dir = InstallDir.of_user() if user else InstallDir.of_project(Path.cwd())
+    install_dir = InstallDir.of(Path.cwd(), user)
     folder = Path(os.path.abspath(name)) if "/" in name else install_dir.folder / name
     path = scaffold.create(folder, description)
     say(f"Created {show_path(path)}. Edit it, then run: orchestrate skills validate {show_path(folder)}")

@@ -2,15 +2,16 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from orchestrator.cli.skills_output import as_json, json_option, say, show_path, text
+from orchestrator.cli import together
+from orchestrator.cli.skills_output import as_json, json_option, say, show_path
 from orchestrator.core.text import count, one_line
 from orchestrator.skills import sources
+from orchestrator.skills.install_dir import InstallDir
 from orchestrator.skills.sources import SkillSource
 from orchestrator.skills.transaction import InstallOutcome
 
@@ -23,16 +24,13 @@ _scope_option = click.option(
 )
 
 
-def _shared_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    force_help = "Replace or remove files that were edited or that `add` did not install, keeping a backup."
-    for option in (
-        json_option,
-        click.option("-y", "--yes", is_flag=True, help="Ask nothing; keep whatever would need --force."),
-        click.option("--force", is_flag=True, help=force_help),
-        _scope_option,
-    ):
-        command = option(command)
-    return command
+_FORCE_HELP = "Replace or remove files that were edited or that `add` did not install, keeping a backup."
+_shared_options = together(
+    _scope_option,
+    click.option("--force", is_flag=True, help=_FORCE_HELP),
+    click.option("-y", "--yes", is_flag=True, help="Ask nothing; keep whatever would need --force."),
+    json_option,
+)
 
 
 def _installer(user: bool, force: bool = False, yes: bool = False, json: bool = False) -> "Installer":
@@ -42,7 +40,7 @@ def _installer(user: bool, force: bool = False, yes: bool = False, json: bool = 
         asks = not (yes or json) and sys.stdin.isatty() and sys.stdout.isatty()
         return force or (asks and click.confirm(one_line(question, 1000)))
 
-    return Installer(Path.cwd(), user, consent)
+    return Installer(Path.cwd(), InstallDir.of(Path.cwd(), user), consent)
 
 
 def _report(installer: "Installer", outcomes: list[InstallOutcome], json: bool) -> int:
@@ -77,9 +75,7 @@ def _print_outcome(outcome: InstallOutcome) -> None:
 
 @click.command()
 @click.argument("source", required=False)
-@click.option(
-    "-s", "--skill", "names", multiple=True, type=text, metavar="NAME", help="Only this; repeatable."
-)
+@click.option("-s", "--skill", "names", multiple=True, metavar="NAME", help="Only this; repeatable.")
 @click.option("--ref", metavar="REF", help="A branch, tag or commit of a git source.")
 @click.option(
     "-l", "--list", "list_only", is_flag=True, help="Show what the source has, and install nothing."
@@ -126,7 +122,7 @@ def _list_source(source: SkillSource, names: tuple[str, ...], json: bool) -> Non
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=text, metavar="[NAME]...")
+@click.argument("names", nargs=-1, metavar="[NAME]...")
 @click.option("--check", is_flag=True, help="Only say which have updates, and exit 1 if any has.")
 @_shared_options
 def update(names: tuple[str, ...], check: bool, **options: bool) -> int:
@@ -142,7 +138,7 @@ def update(names: tuple[str, ...], check: bool, **options: bool) -> int:
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=text, metavar="[NAME]...")
+@click.argument("names", nargs=-1, metavar="[NAME]...")
 @click.option("--local", is_flag=True, help="Show your own edits since installing instead.")
 @_scope_option
 @json_option
@@ -167,7 +163,7 @@ def diff(names: tuple[str, ...], local: bool, user: bool, json: bool) -> int:
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=text, metavar="[NAME]...")
+@click.argument("names", nargs=-1, metavar="[NAME]...")
 @click.option("--source", metavar="SOURCE", help="Remove every skill that came from this source.")
 @_shared_options
 def remove(names: tuple[str, ...], source: str | None, **options: bool) -> int:
@@ -186,8 +182,8 @@ def remove(names: tuple[str, ...], source: str | None, **options: bool) -> int:
 
 
 @click.command()
-@click.argument("words", nargs=-1, required=True, type=text, metavar="QUERY...")
-@click.option("--owner", type=text, metavar="NAME", help="Only this GitHub owner's skills.")
+@click.argument("words", nargs=-1, required=True, metavar="QUERY...")
+@click.option("--owner", metavar="NAME", help="Only this GitHub owner's skills.")
 @click.option("--limit", type=click.IntRange(1, 100), default=20, help="Default: 20.")
 @json_option
 def search(words: tuple[str, ...], owner: str | None, limit: int, json: bool) -> None:

@@ -3,8 +3,10 @@
 import contextlib
 import os
 import select
+import signal
 import sys
 import termios
+import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
@@ -20,6 +22,7 @@ from orchestrator.plans.model import Plan
 from orchestrator.system import diagnostic_log
 from orchestrator.system.project import Project
 
+# `next` with nothing to do must be quick, so the views are imported by the functions that show them.
 if TYPE_CHECKING:
     from orchestrator.pipeline.api import CommandResult
     from orchestrator.views.history import History
@@ -44,6 +47,23 @@ def _discard_earlier_keys() -> None:
 
 def show(result: "CommandResult") -> None:
     tell(TERMINAL.message(result.message, result.advice))
+
+
+def stop_on_signal(interrupt: bool) -> threading.Event:
+    """The first Ctrl-C sets the event and, with `interrupt`, raises KeyboardInterrupt. The second exits at once."""
+    stopping = threading.Event()
+
+    def on_signal(_number: int, _frame: object) -> None:
+        if stopping.is_set():
+            os._exit(130)  # the reapers end whatever is left
+        stopping.set()
+        if interrupt:
+            raise KeyboardInterrupt
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # heed nohup
+            signal.signal(number, on_signal)
+    return stopping
 
 
 def _typed(while_waiting: Callable[[], None] | None) -> str | None:
@@ -142,8 +162,7 @@ def _can_draw() -> bool:
     if not sys.stdout.isatty() or os.environ.get("TERM", "").lower() in ("dumb", "unknown"):
         return False
     try:
-        return (
-            os.tcgetpgrp(sys.stdout.fileno()) == os.getpgrp()
-        )  # a background job would draw over the prompt
+        # A background job would draw over the prompt.
+        return os.tcgetpgrp(sys.stdout.fileno()) == os.getpgrp()
     except OSError:
         return True  # a terminal, but not our controlling one

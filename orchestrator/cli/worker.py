@@ -1,20 +1,16 @@
 """`orchestrate worker`."""
 
-import os
 import re
-import signal
 import socket
-import threading
-from contextlib import ExitStack
 from typing import Any
 
 import click
 from pydantic import ValidationError
 
-from orchestrator.cli.terminal import tell
+from orchestrator.cli.terminal import stop_on_signal, tell
 from orchestrator.cluster import machine
 from orchestrator.core.config import Cluster
-from orchestrator.core.errors import Misconfigured, Refused
+from orchestrator.core.errors import Misconfigured
 from orchestrator.core.text import count, slug
 from orchestrator.system import config_file, locks
 from orchestrator.system.project import locate
@@ -53,17 +49,10 @@ def worker(slots: int | None, name: str | None, **flags: Any) -> None:
 
     host = slug(socket.gethostname().partition(".")[0], "worker", 20)
     name = name or f"{host}-{machine.checkout_id(project)[:4]}"
-    with ExitStack() as stack:
-        lock = project.record("worker.lock")
-        try:
-            stack.enter_context(locks.sole_writer(lock))
-        except Refused:
-            raise Refused(
-                f"A worker (pid {locks.holder(lock)}) already runs in this clone. Give it more --slots, or start "
-                "this one in another clone."
-            ) from None
+    taken = "A worker (pid {pid}) already runs in this clone. Give it more --slots, or start this one in another clone."
+    with locks.sole_writer(project.record("worker.lock"), taken):
         ready = f"Worker {name} is ready at {cluster.address}, with {count(config.jobs, 'slot')}. Ctrl-C stops it."
-        WorkerService(project, config, name, tell).serve(_stop_on_signal(), lambda: tell(ready))
+        WorkerService(project, config, name, tell).serve(stop_on_signal(interrupt=False), lambda: tell(ready))
     tell("Stopped. Its steps go on elsewhere.")
 
 
@@ -76,17 +65,3 @@ def _with_flags(cluster: Cluster | None, flags: dict[str, Any]) -> Cluster:
         error = invalid.errors()[0]
         problem = error["msg"].removeprefix("Value error, ")
         raise Misconfigured(f"--{error['loc'][0]} is {error['input']!r}: {problem}.") from None
-
-
-def _stop_on_signal() -> threading.Event:
-    stopping = threading.Event()
-
-    def on_signal(_number: int, _frame: object) -> None:
-        if stopping.is_set():
-            os._exit(130)
-        stopping.set()
-
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # heed nohup
-            signal.signal(number, on_signal)
-    return stopping

@@ -11,6 +11,11 @@ def printable(text: str) -> str:
     return _CONTROLS.sub("", _ESCAPES.sub("", text))
 
 
+def decoded(name: str) -> str:
+    """A file name or an argument as valid text. Python spells their undecodable bytes as lone surrogates."""
+    return name.encode(errors="surrogateescape").decode(errors="replace")
+
+
 def one_line(text: str, width: int = 200) -> str:
     line = " ".join(printable(text).split())
     return line if len(line) <= width else line[: width - 1] + "…"

@@ -1,23 +1,24 @@
 """The fourteen `skill_*` tools of opencode-skill-creator, under their names and argument names.
 
-Every chat session lists these tools, so each imports what it needs only when it runs. Paths are relative to the
-folder that `run` is given.
+Paths are relative to the folder that `run` is given.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from orchestrator.evals import actions, benchmark, documents, library, optimize, review, viewer, workspace
+from orchestrator.evals.eval_run import EvalOptions
+from orchestrator.evals.review import ReviewSource
+from orchestrator.evals.subject import SkillUnderTest
+from orchestrator.evals.trigger import TriggerSettings
+from orchestrator.opencode import frontmatter
 from orchestrator.opencode.tools import DEFAULT_AGENT
-
-if TYPE_CHECKING:
-    from orchestrator.evals.eval_run import EvalOptions
-    from orchestrator.evals.review import ReviewSource
-    from orchestrator.evals.subject import SkillUnderTest
-    from orchestrator.evals.trigger import TriggerSettings
+from orchestrator.skills import validation
+from orchestrator.system import files
 
 A = TypeVar("A", bound=BaseModel)
 
@@ -31,10 +32,9 @@ class EvalTool(Generic[A]):
     act: Callable[[A, Path], object]
 
     def run(self, arguments: A, folder: Path) -> str:
-        from orchestrator.evals.documents import dumps
 
-        result = self.act(self.arguments.model_validate(arguments), folder)
-        return result if isinstance(result, str) else dumps(result)
+        result = self.act(arguments, folder)
+        return result if isinstance(result, str) else documents.dumps(result)
 
 
 TOOLS: dict[str, EvalTool[Any]] = {}
@@ -131,8 +131,6 @@ class _RemoveGoldArguments(_NoArguments):
 @_tool
 def skill_validate(given: _SkillArguments, folder: Path) -> object:
     """Check that a skill loads in OpenCode and meets the Agent Skills spec."""
-    from orchestrator.opencode import frontmatter
-    from orchestrator.skills import validation
 
     path = _path(folder, given.skillPath)
     report = validation.check(str(path / frontmatter.FILE_NAME if path.is_dir() else path), strict=True)
@@ -142,7 +140,6 @@ def skill_validate(given: _SkillArguments, folder: Path) -> object:
 @_tool
 def skill_parse(given: _SkillArguments, folder: Path) -> object:
     """Read a skill's name, description and whole SKILL.md."""
-    from orchestrator.opencode import frontmatter
 
     skill = _subject(given, folder).skill
     text = frontmatter.read_text(skill.path)
@@ -152,7 +149,6 @@ def skill_parse(given: _SkillArguments, folder: Path) -> object:
 @_tool
 def skill_eval(given: _EvalArguments, folder: Path) -> object:
     """Measure which queries make a model load a skill. Spends model calls."""
-    from orchestrator.evals import actions
 
     source, (method, options) = _path(folder, given.evalSetPath), _trigger_settings(given, folder)
     return actions.measure(_subject(given, folder), source, method, options, given.descriptionOverride)
@@ -161,8 +157,6 @@ def skill_eval(given: _EvalArguments, folder: Path) -> object:
 @_tool
 def skill_improve_description(given: _ImproveArguments, folder: Path) -> object:
     """Propose a description from the failures in skill_eval's result. Changes no skill."""
-    from orchestrator.evals import actions, documents
-    from orchestrator.evals.eval_run import EvalOptions
 
     results, history = _path(folder, given.evalResultsPath), _optional_path(folder, given.historyPath)
     description = actions.improve(
@@ -178,7 +172,6 @@ def skill_improve_description(given: _ImproveArguments, folder: Path) -> object:
 def skill_optimize_loop(given: _OptimizeArguments, folder: Path) -> object:
     """Measure and rewrite a description in turn, and pick the best on held-out queries. Spends model calls,
     and changes no skill."""
-    from orchestrator.evals import actions, optimize
 
     (method, options), logs = _trigger_settings(given, folder), _optional_path(folder, given.logDir)
     return actions.optimize(
@@ -196,7 +189,6 @@ def skill_optimize_loop(given: _OptimizeArguments, folder: Path) -> object:
 @_tool
 def skill_aggregate_benchmark(given: _AggregateArguments, folder: Path) -> object:
     """Sum a workspace's graded runs up in benchmark.json and benchmark.md."""
-    from orchestrator.evals import benchmark, workspace
 
     iteration = workspace.read(_path(folder, given.benchmarkDir))
     path = _optional_path(folder, given.outputPath) or iteration.folder / benchmark.FILE_NAME
@@ -213,8 +205,6 @@ def skill_aggregate_benchmark(given: _AggregateArguments, folder: Path) -> objec
 @_tool
 def skill_generate_report(given: _ReportArguments, folder: Path) -> object:
     """Write the HTML report of an optimisation."""
-    from orchestrator.evals import optimize
-    from orchestrator.system import files
 
     page = optimize.report_page(
         optimize.read(_path(folder, given.dataPath)), given.skillName, given.autoRefresh
@@ -226,7 +216,6 @@ def skill_generate_report(given: _ReportArguments, folder: Path) -> object:
 @_tool
 def skill_serve_review(given: _ServeArguments, folder: Path) -> object:
     """Serve a workspace's outputs and grades on this machine, for the user to read and give feedback on."""
-    from orchestrator.evals import viewer
 
     shown = _review(given, folder)
     return {
@@ -238,7 +227,6 @@ def skill_serve_review(given: _ServeArguments, folder: Path) -> object:
 @_tool
 def skill_stop_review(given: _StopArguments, folder: Path) -> object:
     """End review viewers."""
-    from orchestrator.evals import viewer
 
     return {"stopped": viewer.stop(_optional_path(folder, given.workspace))}
 
@@ -246,32 +234,25 @@ def skill_stop_review(given: _StopArguments, folder: Path) -> object:
 @_tool
 def skill_export_static_review(given: _ExportArguments, folder: Path) -> object:
     """Write a workspace's review as one HTML file."""
-    from orchestrator.evals import review
-    from orchestrator.system import files
 
-    files.write_text(
-        path := _path(folder, given.outputPath), review.page(_review(given, folder), served=False)
-    )
+    path = _path(folder, given.outputPath)
+    files.write_text(path, review.page(_review(given, folder), served=False))
     return {"outputPath": path}
 
 
 @_tool
 def skill_add_gold_standard(given: _AddGoldArguments, folder: Path) -> object:
     """Keep a description that scored well, as an example for later rewrites."""
-    from orchestrator.evals import library
 
     entry = library.LibraryEntry.model_validate(given.model_dump())
-    return (
-        entry
-        if library.add(entry)
-        else f"Not kept: the library is full of {library.SIZE} that scored as well."
-    )
+    if library.add(entry):
+        return entry
+    return f"Not kept: the library is full of {library.SIZE} that scored as well."
 
 
 @_tool
 def skill_list_gold_standards(given: _NoArguments, folder: Path) -> object:
     """List the kept descriptions, the best first."""
-    from orchestrator.evals import library
 
     return library.entries()
 
@@ -279,7 +260,6 @@ def skill_list_gold_standards(given: _NoArguments, folder: Path) -> object:
 @_tool
 def skill_remove_gold_standard(given: _RemoveGoldArguments, folder: Path) -> object:
     """Remove a kept description."""
-    from orchestrator.evals import library
 
     library.remove(given.id)
     return {"removed": True}
@@ -288,31 +268,25 @@ def skill_remove_gold_standard(given: _RemoveGoldArguments, folder: Path) -> obj
 @_tool
 def skill_get_gold_advice(given: _NoArguments, folder: Path) -> object:
     """The five best kept descriptions, as examples to write from."""
-    from orchestrator.evals import library
 
     return "\n".join(f"- {each}" for each in library.examples()) or "No description has been kept yet."
 
 
 def _path(folder: Path, path: str) -> Path:
-    from orchestrator.skills.names import to_path
 
-    return folder / Path(to_path(path)).expanduser()
+    return folder / Path(path).expanduser()
 
 
 def _optional_path(folder: Path, path: str | None) -> Path | None:
     return _path(folder, path) if path else None
 
 
-def _subject(given: _SkillArguments, folder: Path) -> "SkillUnderTest":
-    from orchestrator.evals.subject import SkillUnderTest
-    from orchestrator.skills.names import to_path
+def _subject(given: _SkillArguments, folder: Path) -> SkillUnderTest:
 
-    return SkillUnderTest.find(to_path(given.skillPath), folder)
+    return SkillUnderTest.find(given.skillPath, folder)
 
 
-def _trigger_settings(given: _EvalArguments, folder: Path) -> tuple["TriggerSettings", "EvalOptions"]:
-    from orchestrator.evals.eval_run import EvalOptions
-    from orchestrator.evals.trigger import TriggerSettings
+def _trigger_settings(given: _EvalArguments, folder: Path) -> tuple[TriggerSettings, EvalOptions]:
 
     method = TriggerSettings(
         given.runsPerQuery, given.triggerThreshold, given.agent, given.timeout, stop_early=given.triggerOnly
@@ -320,13 +294,12 @@ def _trigger_settings(given: _EvalArguments, folder: Path) -> tuple["TriggerSett
     return method, EvalOptions(folder, [given.model] if given.model else [], jobs=given.numWorkers)
 
 
-def _review(given: _ReviewArguments, folder: Path) -> "ReviewSource":
-    from orchestrator.evals import review
+def _review(given: _ReviewArguments, folder: Path) -> ReviewSource:
 
-    previous, benchmark = (
+    previous, summary = (
         _optional_path(folder, given.previousWorkspace),
         _optional_path(folder, given.benchmarkPath),
     )
     return review.prepare(
-        _path(folder, given.workspace), given.skillName, previous, benchmark, given.allowPartial
+        _path(folder, given.workspace), given.skillName, previous, summary, given.allowPartial
     )

@@ -157,8 +157,9 @@ def opened(
     config = _configured(config_file.load(project), options)
     identity = repr((project.root, command, skill, config.models.ladder)).encode()
     cycle = f"eval-{hashlib.sha256(identity).hexdigest()[:16]}"
-    folder = app_folders.data() / "sweeps" / cycle
-    with _exclusively(folder.with_suffix(".lock"), command):
+    folder = app_folders.data() / "sweeps" / cycle  # the name under which eval runs are stored
+    taken = f"`eval {command}` is already running on this skill (pid {{pid}}). Wait for it to end."
+    with locks.sole_writer(f"{folder}.lock", taken):
         if options.fresh:
             shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(exist_ok=True, mode=0o700)
@@ -201,16 +202,3 @@ def _configured(config: Config, options: EvalOptions) -> Config:
             "budget": config.budget.model_copy(update={"cost": cost}),
         }
     )
-
-
-@contextlib.contextmanager
-def _exclusively(lock: Path, command: str) -> Iterator[None]:
-    with contextlib.ExitStack() as held:
-        try:
-            held.enter_context(locks.sole_writer(str(lock)))
-        except Refused:
-            raise Refused(
-                f"`eval {command}` is already running on this skill (pid {locks.holder(str(lock))}). "
-                "Wait for it to end."
-            ) from None
-        yield

@@ -83,11 +83,9 @@ class EvalJobRunner:
         self.runtime.models.require([job.model])
         attempt = attempt or f"{job.key}-{os.urandom(4).hex()}"
         try:
-            return (
-                self._observe(agents, job, attempt)
-                if isinstance(job, Trial)
-                else self._ask(agents, job, attempt)
-            )
+            if isinstance(job, Trial):
+                return self._observe(agents, job, attempt)
+            return self._ask(agents, job, attempt)
         except ProviderPaused as pause:
             if pause.kind != "provider":
                 raise
@@ -97,16 +95,16 @@ class EvalJobRunner:
     def _observe(self, agents: AgentRunner, trial: Trial, attempt: str) -> EvalOutcome:
         with self._projects.borrow(trial) as project:
             observer = TrialObserver(self.runtime.server, self.config, trial, project)
-            said = agents.observe(
+            result = agents.observe(
                 AgentRequest(attempt, OBSERVED, trial.model, project.allowed_paths, lambda _: trial.prompt),
                 observer,
             )
             dispatch = self.runtime.dispatches.get(attempt)
             assert dispatch
-            if isinstance(said, AgentFailure):
+            if isinstance(result, AgentFailure):
                 late = trial.seconds and dispatch.seconds > trial.seconds
                 return self._failed(
-                    attempt, f"it hit the timeout of {trial.seconds:g} s" if late else said.reason
+                    attempt, f"it hit the timeout of {trial.seconds:g} s" if late else result.reason
                 )
             found: dict[str, Any] = {}
             if trial.goal == "finish":
@@ -117,7 +115,7 @@ class EvalJobRunner:
             return EvalOutcome(
                 usage=dispatch.usage.plus(dispatch.usage_before),  # without sessions that a fault cut off
                 seconds=dispatch.seconds,
-                text=clip(said.text, _TEXT_CHARACTERS),
+                text=clip(result.text, _TEXT_CHARACTERS),
                 calls=tuple(observer.calls),
                 cut_short=observer.cut_short,
                 **found,
@@ -189,7 +187,6 @@ class LocalEvalExecutor(EvalJobRunner):
         return next((each.waiting for each in self.runtime.dispatches.all() if each.waiting), "")
 
     def run(self, job: EvalJob) -> EvalOutcome:
-        with (
-            self._one_at_a_time if self.runtime.dispatches.provider_is_failing() else contextlib.nullcontext()
-        ):
+        is_failing = self.runtime.dispatches.provider_is_failing()
+        with self._one_at_a_time if is_failing else contextlib.nullcontext():
             return self.perform(self._agents, job)

@@ -1,7 +1,6 @@
 """Does the skill help? Do each task with it and with a baseline, grade both, and compare them blind."""
 
 import itertools
-import os
 import tempfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -19,7 +18,6 @@ from orchestrator.evals.jobs import EvalFile, EvalOutcome, RoleJob, SkillCopy, T
 from orchestrator.evals.subject import SkillUnderTest, to_skill_set
 from orchestrator.evals.tasks import EvalTask
 from orchestrator.opencode.tools import DEFAULT_AGENT
-from orchestrator.skills.names import to_text
 from orchestrator.system import files, locks
 
 _SNAPSHOT = "skill.json"  # as a folder with a SKILL.md, tools would take it for a skill
@@ -125,12 +123,8 @@ def run_experiment(eval_run: EvalRun, experiment: Experiment) -> Path:
                 folder / run.task.folder_name / run.configuration / f"run-{run.number}", run, eval_run.judge
             )
         with locks.exclusive(experiment.workspace / ".lock"):
-            target = (
-                experiment.workspace
-                / f"iteration-{max(workspace.iterations(experiment.workspace), default=0) + 1}"
-            )
-            os.rename(folder, target)
-    return target
+            number = max(workspace.iterations(experiment.workspace), default=0) + 1
+            return folder.rename(experiment.workspace / f"iteration-{number}")
 
 
 def _runs(model: str, experiment: Experiment, sides: Mapping[str, SkillCopy | None]) -> list[_Run]:
@@ -142,7 +136,7 @@ def _runs(model: str, experiment: Experiment, sides: Mapping[str, SkillCopy | No
     for repeat, (task, given), (name, copy) in itertools.product(
         range(experiment.runs), experiment.tasks, sides.items()
     ):
-        # Whether it loads unasked is the question that `trigger` answers.
+        # Whether it loads unasked is measured by `eval trigger`.
         order = f"Load the skill {copy.name} first, and use it for this.\n\n" if copy else ""
         listed = "".join(f"\n- {path}" for path in task.files or ())
         trial = Trial(
@@ -156,7 +150,7 @@ def _runs(model: str, experiment: Experiment, sides: Mapping[str, SkillCopy | No
             goal="finish",
             seconds=experiment.seconds,
             waives=experiment.waives,
-            hidden=(*experiment.subject.hidden(experiment.workspace), *map(to_text, experiment.hidden)),
+            hidden=(*experiment.subject.hidden(experiment.workspace), *map(str, experiment.hidden)),
         )
         runs.append(_Run(task, name, repeat + 1, trial))
     return runs
@@ -226,7 +220,7 @@ def _write_eval(folder: Path, task: EvalTask, subject: SkillUnderTest, pairs: Se
         eval_name=task.name,
         prompt=task.prompt,
         skill_name=subject.name,
-        skill_path=to_text(subject.skill.folder),
+        skill_path=str(subject.skill.folder),
     )
     documents.write(folder / "eval_metadata.json", {**metadata.model_dump(), "assertions": task.checks})
     comparisons = []

@@ -10,7 +10,6 @@ from pydantic import AfterValidator, ConfigDict, Field, JsonValue
 from orchestrator.core.dispatch import Usage
 from orchestrator.core.value import Value
 from orchestrator.opencode.tools import DEFAULT_AGENT
-from orchestrator.skills.names import to_path
 
 
 def _inside(path: str) -> str:
@@ -40,7 +39,7 @@ class EvalFile(Value):
     executable: bool = False
 
     def write(self, folder: Path) -> None:
-        target = folder / to_path(self.path)
+        target = folder / self.path
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_bytes(self.content)
         if self.executable:

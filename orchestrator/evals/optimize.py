@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from pydantic import Field
 
@@ -44,16 +45,13 @@ class OptimizeIteration(Record):
     test_results: list[QueryResult] | None = None
 
     @classmethod
-    def of(
-        cls, number: int, description: str, train: list[QueryResult], test: list[QueryResult]
-    ) -> "OptimizeIteration":
+    def of(cls, number: int, description: str, train: list[QueryResult], test: list[QueryResult]) -> Self:
         fields: dict[str, object] = {"iteration": number, "description": description}
         for side, results in (("train", train), ("test", test)):
             if results:
                 summary = trigger.summarise(results)
-                counts = {"passed": summary.passed, "failed": summary.failed, "results": results}
-                counts["total"] = summary.passed + summary.failed
-                fields |= {f"{side}_{name}": value for name, value in counts.items()}
+                fields[f"{side}_passed"], fields[f"{side}_failed"] = summary.passed, summary.failed
+                fields[f"{side}_total"], fields[f"{side}_results"] = summary.passed + summary.failed, results
         return cls.model_validate(fields)
 
     @property

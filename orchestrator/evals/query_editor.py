@@ -9,7 +9,6 @@ from pydantic import JsonValue
 from orchestrator.core.errors import Refused
 from orchestrator.evals import documents, pages, queries
 from orchestrator.evals.documents import Record
-from orchestrator.skills.names import to_text
 from orchestrator.system.page_server import PageResponse, Routes, parse_request
 
 
@@ -30,7 +29,7 @@ class QueryEditor(Record):
         return pages.render(
             "queries",
             editor=self,
-            path=to_text(self.path),
+            path=self.path,
             digest=self._digest(),
             queries=queries.read(self.path),
             limits={"queries": queries.QUERY_LIMIT, "characters": documents.TEXT_LIMIT},

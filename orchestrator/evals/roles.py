@@ -102,7 +102,7 @@ ROLES: dict[str, Role[AgentReply]] = {role.name: role for role in (QUERY_WRITER,
 
 
 def sized(name: str, size: int) -> Role[AgentReply]:
-    """The role, refusing any reply that lists another number of items, so that it is asked for again."""
+    """The role, with a reply type that must list `size` items. Any other reply is asked for again."""
     role = ROLES[name]
     if not size:
         return role

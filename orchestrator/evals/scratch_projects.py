@@ -11,13 +11,13 @@ from pathlib import Path
 
 from orchestrator.agents.runtime import AgentRuntime
 from orchestrator.core.errors import Misconfigured, OrchestrateError
-from orchestrator.core.text import one_line
+from orchestrator.core.text import decoded, one_line
 from orchestrator.evals.jobs import EvalFile, SkillSet, Trial
 from orchestrator.opencode.api import AllowedPaths, ListedSkill, wait_for_skill
 from orchestrator.opencode.frontmatter import FILE_NAME
 from orchestrator.opencode.tools import DEFAULT_AGENT, Rule
 from orchestrator.opencode.user_config import PROJECT_FOLDER
-from orchestrator.skills.names import nearest, to_path, to_text
+from orchestrator.skills.names import nearest
 from orchestrator.skills.scan import SKIPPED
 from orchestrator.system import diagnostic_log
 from orchestrator.system.files import MEGABYTE
@@ -47,9 +47,7 @@ class ScratchProject:
                 # OpenCode caches front matter by the file's text, a failed first try included. So a skill with
                 # an unquoted colon would load in one project only, unless blanks make each copy differ.
                 padding = b"\n" + b" " * number if file.path == FILE_NAME else b""
-                file.model_copy(update={"content": file.content + padding}).write(
-                    self.skills / to_path(skill.folder)
-                )
+                file.model_copy(update={"content": file.content + padding}).write(self.skills / skill.folder)
 
     def reset(self, files: Sequence[EvalFile]) -> None:
         """Leave the project holding these files and no others."""
@@ -74,7 +72,7 @@ class ScratchProject:
         for folder, folders, names in os.walk(self.allowed_paths.directory):
             folders[:] = sorted(set(folders) - _NOT_OUTPUT)
             for path in (Path(folder, name) for name in sorted([*names, *folders])):
-                name = os.fsencode(path.relative_to(self.allowed_paths.directory)).decode(errors="replace")
+                name = decoded(str(path.relative_to(self.allowed_paths.directory)))
                 status = path.lstat()
                 if stat.S_ISDIR(status.st_mode):
                     continue
@@ -142,7 +140,7 @@ class ScratchProjectPool:
         is_not_ours = found and not found.path.is_relative_to(project.skills)
         if found and is_not_ours and (is_copied or not self._runtime.server.client().hides_denied_skills):
             raise Misconfigured(
-                f"OpenCode lists another skill named {name} ({to_text(found.path)}), which would spoil the "
+                f"OpenCode lists another skill named {name} ({found.path}), which would spoil the "
                 "result. Rename yours, or turn off the plugin that brings the other."
             )
         return project

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.core.errors import Refused
-from orchestrator.core.text import clip
+from orchestrator.core.text import clip, decoded
 from orchestrator.evals import descriptions
 from orchestrator.evals.jobs import EvalFile, SkillCopy, SkillSet
 from orchestrator.opencode import frontmatter
@@ -40,7 +40,7 @@ class SkillUnderTest:
                 raise Refused(
                     f"There is no {FILE_NAME} in {path.parent}. Give a skill's folder, or its name."
                 )
-            return cls(catalog.find(names.to_text(given)), catalog)
+            return cls(catalog.find(given), catalog)
         try:
             return cls(Skill.load(path), catalog)
         except frontmatter.SkillLoadError as error:
@@ -53,12 +53,12 @@ class SkillUnderTest:
     @property
     def workspace(self) -> Path:
         """The folder for results. It is never beside an installed skill, where OpenCode would scan it for skills."""
-        name = names.to_path(f"{names.canonical(self.name) or 'skill'}-workspace")
+        name = f"{names.canonical(self.name) or 'skill'}-workspace"
         if self._installed():
             return Path(locate(str(self.catalog.folder)).skillful("evals", name))
         return self.skill.folder.parent / name
 
-    def keep(self, workspace: Path | None = None) -> Path:
+    def make_workspace(self, workspace: Path | None = None) -> Path:
         """The workspace, made if need be. A new one is private to the user, and ignored by git."""
         workspace = workspace or self.workspace
         if files.is_inside(workspace, self.skill.folder):
@@ -71,21 +71,20 @@ class SkillUnderTest:
     def hidden(self, workspace: Path | None = None) -> tuple[str, ...]:
         """Where an agent could find the skill, its evals or earlier answers."""
         folders = {self.skill.folder, *(twin.folder for twin in self.catalog.copies_of(self.name))}
-        return tuple(sorted(names.to_text(each) for each in {*folders, workspace or self.workspace}))
+        return tuple(sorted(str(each) for each in {*folders, workspace or self.workspace}))
 
     def copy(self, description: str | None = None, whole: bool = True) -> SkillCopy:
         """As it would be installed, less the `evals` folder, which holds the answers."""
-        text = _markdown(self.skill, frontmatter.read_text(self.skill.path))
-        text = text if description is None else descriptions.replaced(text, description)
-        rest = [
-            file.model_copy(
-                update={"content": _markdown(self.skill, frontmatter.decode(file.content)).encode()}
-            )
-            if file.path.endswith(".md") and b"<!-- include:" in file.content
-            else file
-            for file in (gather(self.skill.folder, skip=(FILE_NAME, "evals", ".venv")) if whole else ())
-        ]
-        return _copy(self.skill, EvalFile(path=FILE_NAME, content=text.encode()), *rest)
+        text = _with_fragments(self.skill, frontmatter.read_text(self.skill.path))
+        if description is not None:
+            text = descriptions.replaced(text, description)
+        copies = [EvalFile(path=FILE_NAME, content=text.encode())]
+        for file in gather(self.skill.folder, skip=(FILE_NAME, "evals", ".venv")) if whole else ():
+            if file.path.endswith(".md") and b"<!-- include:" in file.content:
+                text = _with_fragments(self.skill, frontmatter.decode(file.content))
+                file = file.model_copy(update={"content": text.encode()})
+            copies.append(file)
+        return _copy(self.skill, *copies)
 
     def rivals(self) -> list[Skill]:
         return rivals(self.catalog, self.name, bundled=self._installed() == "bundled")
@@ -134,9 +133,7 @@ def gather(path: Path, under: str = "", skip: tuple[str, ...] = ()) -> list[Eval
     sources = {under: path}
     if path.is_dir():
         entries = (entry for entry in bundle.entries(path) if entry.name.partition("/")[0] not in skip)
-        sources = {
-            posixpath.join(under, os.fsencode(e.name).decode(errors="replace")): Path(e.path) for e in entries
-        }
+        sources = {posixpath.join(under, decoded(e.name)): Path(e.path) for e in entries}
     for source in sources.values():
         if not (source.is_file() and files.is_inside(source, path)):
             raise Refused(
@@ -157,6 +154,6 @@ def _copy(skill: Skill, *contents: EvalFile) -> SkillCopy:
     return SkillCopy(name=skill.name, folder=names.canonical(skill.name) or "skill", files=contents)
 
 
-def _markdown(skill: Skill, text: str) -> str:
+def _with_fragments(skill: Skill, text: str) -> str:
     shared = fragments.folder_for(skill.folder) if fragments.INCLUDE.search(text) else None
     return fragments.resolve(text, shared) if shared else text

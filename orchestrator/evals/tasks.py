@@ -11,7 +11,6 @@ from orchestrator.core.text import one_line, slug
 from orchestrator.evals import documents, subject
 from orchestrator.evals.documents import MaybeText, Record, Text
 from orchestrator.evals.jobs import EvalFile
-from orchestrator.skills.names import to_path
 from orchestrator.system.files import MEGABYTE, is_inside
 
 TASK_LIMIT = 1000
@@ -76,12 +75,12 @@ def inputs(task: EvalTask, roots: list[Path]) -> list[EvalFile]:
         name = os.path.normpath(given.replace("\\", "/"))
         where = f"Eval {task.id} names the file {one_line(given)}"
         outside = "\0" in name or name.partition("/")[0] in ("", ".", "..")
-        root = None if outside else next((r for r in roots if (r / to_path(name)).exists()), None)
-        if outside or (root and not is_inside(root / to_path(name), root)):
+        root = None if outside else next((r for r in roots if (r / name).exists()), None)
+        if outside or (root and not is_inside(root / name, root)):
             raise Refused(f"{where}, which lies outside the skill. Copy it in, and give its relative path.")
         if not root:
             raise Refused(f"{where}, which is not in {roots[0]}. Add it, or correct the path.")
-        found += subject.gather(root / to_path(name), under=name)
+        found += subject.gather(root / name, under=name)
     if sum(len(file.content) for file in found) > subject.BUNDLE_BYTES:
         limit = subject.BUNDLE_BYTES // MEGABYTE
         raise Refused(f"The files of eval {task.id} are over the limit of {limit} MB. Use smaller ones.")

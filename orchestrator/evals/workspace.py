@@ -12,7 +12,6 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
 from orchestrator.core.errors import Refused
 from orchestrator.evals import documents
 from orchestrator.evals.documents import MaybeText, Record, Versioned
-from orchestrator.skills.names import to_text
 
 T = TypeVar("T")
 CANDIDATES = ("with_skill", "new_skill")
@@ -198,7 +197,7 @@ class Iteration:
     def skill_name(self) -> str:
         named = next((each.metadata.skill_name for each in self.evals if each.metadata.skill_name), None)
         root = self.folder.parent if _number(self.folder, "iteration") else self.folder
-        return named or to_text(root.name).removesuffix("-workspace")
+        return named or root.name.removesuffix("-workspace")
 
     def previous(self) -> Path | None:
         number = _number(self.folder, "iteration") or 0
@@ -209,13 +208,11 @@ class Iteration:
         """What is missing for each run of the skill to have a baseline beside it."""
         found = []
         for each in self.evals:
-            name = to_text(each.folder.name)
-            sides = [
+            name = each.folder.name
+            new, old = (
                 {r.number for r in each.runs if r.configuration in side} for side in (CANDIDATES, BASELINES)
-            ]
-            for label, have, other in zip(
-                (CANDIDATES[0], " or ".join(BASELINES)), sides, sides[::-1], strict=True
-            ):
+            )
+            for label, have, other in ((CANDIDATES[0], new, old), (" or ".join(BASELINES), old, new)):
                 if not have:
                     found.append(f"{name} has no {label}")
                 else:
@@ -241,7 +238,7 @@ def read(folder: Path) -> Iteration:
         )
     evals = [_eval(path, runs, folder) for path, runs in found.items()]
     if len({str(each.id) for each in evals}) < len(evals):  # models copy metadata from one eval to the next
-        evals = [replace(each, id=to_text(each.folder.name)) for each in evals]
+        evals = [replace(each, id=each.folder.name) for each in evals]
     return Iteration(folder, evals)
 
 
@@ -250,7 +247,7 @@ def _evals(iteration: Path) -> dict[Path, list[tuple[str, int, Path]]]:
     found = {}
     for folder in (*_folders(iteration), *_folders(iteration / "runs")):
         runs: list[tuple[str, int, Path]] = []
-        named = {to_text(each.name): each for each in _folders(folder)}
+        named = {each.name: each for each in _folders(folder)}
         for name in _in_order(named) if folder != iteration / "runs" else ():
             numbered = [(n, run) for run in _folders(named[name]) if (n := _number(run, "run")) is not None]
             runs += [
@@ -268,7 +265,7 @@ def _eval(folder: Path, found: Sequence[tuple[str, int, Path]], iteration: Path)
     metadata = next(filter(None, (_optional(p / "eval_metadata.json", Metadata) for p in places)), Metadata())
     runs = [
         StoredRun(
-            "-".join(map(to_text, run.relative_to(iteration).parts)),
+            "-".join(map(str, run.relative_to(iteration).parts)),
             run,
             configuration,
             number,
@@ -277,7 +274,7 @@ def _eval(folder: Path, found: Sequence[tuple[str, int, Path]], iteration: Path)
         )
         for configuration, number, run in found
     ]
-    ids = (metadata.eval_id, _number(folder, "eval"), to_text(folder.name).removeprefix("eval-"))
+    ids = (metadata.eval_id, _number(folder, "eval"), folder.name.removeprefix("eval-"))
     comparisons = _optional(folder / "comparisons.json", list[Comparison]) or []
     return StoredEval(next(each for each in ids if each is not None), folder, metadata, runs, comparisons)
 

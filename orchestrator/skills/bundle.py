@@ -10,7 +10,6 @@ from pathlib import Path
 
 from orchestrator.core.errors import Refused
 from orchestrator.core.text import one_line
-from orchestrator.skills.names import to_text
 from orchestrator.skills.scan import SKIPPED
 
 ENTRY_LIMIT = 10_000
@@ -104,7 +103,7 @@ def entries(folder: str | os.PathLike[str]) -> list[BundleFile]:
 
 def command_for(script: Path) -> list[str]:
     """The command that runs a script without changing it: by its `#!` line, or else by its extension."""
-    name = one_line(to_text(script.name))
+    name = one_line(script.name)
     interpreter = _read_shebang(str(script))
     if not interpreter and (by_extension := _INTERPRETERS.get(script.suffix.lower())):
         interpreter = [by_extension]

@@ -55,16 +55,19 @@ def preview(source: SkillSource, skills: Sequence[str] = ()) -> list[SkillPrevie
 
 
 class Installer:
-    """Installs skills for the project around `folder`, or with `user` for all projects.
+    """Installs skills into `install_dir`: by default, that of the project around `folder`.
 
     `consent` is asked before files that were edited, or that we did not install, are replaced or removed.
     Those files are backed up. If one skill fails, the others are still handled.
     """
 
     def __init__(
-        self, folder: Path, user: bool = False, consent: Callable[[str], bool] = lambda _: False
+        self,
+        folder: Path,
+        install_dir: InstallDir | None = None,
+        consent: Callable[[str], bool] = lambda _: False,
     ) -> None:
-        self.install_dir = InstallDir.of_user() if user else InstallDir.of_project(folder)
+        self.install_dir = install_dir or InstallDir.of(folder)
         self._folder = folder
         self._consent = consent
 
@@ -159,7 +162,7 @@ class Installer:
         if key in lock.entries or (on_disk and key and os.path.lexists(self.install_dir.skill_folder(key))):
             return key
         project = self.install_dir.scope == "project"
-        other = InstallDir.of_user() if project else InstallDir.of_project(self._folder)
+        other = InstallDir.of(self._folder, user=project)
         if key and os.path.lexists(other.skill_folder(key)):
             hint = f"It is in {other.folder}: {'add' if project else 'leave out'} --global."
         elif elsewhere := Catalog.discover(self._folder).copies_of(name):
@@ -215,7 +218,7 @@ class Installer:
                 wanted.setdefault(address, []).append(name)
         for address, group in wanted.items():
             try:
-                outcomes += self.add(sources.parse(names.to_path(address), root), group)
+                outcomes += self.add(sources.parse(address, root), group)
             except Refused as error:
                 folder, notes = self.install_dir.folder, [str(error)]
                 outcomes += [InstallOutcome(name, "refused", folder, notes=notes) for name in group]
@@ -262,7 +265,7 @@ def _advice_for_unmanaged(skill: Skill) -> str:
 
 def _choose(tree: SourceTree, skills: Sequence[str] = ()) -> list[list[SourceSkill]]:
     """For each wanted name, list the source's skills of that name, the one to install first."""
-    wanted = [*skills, *([names.to_text(tree.source.skill)] if tree.source.skill else [])]
+    wanted = [*skills, *([tree.source.skill] if tree.source.skill else [])]
     wanted = [] if "*" in wanted else wanted
     copies: dict[str, list[SourceSkill]] = {}
     for skill in sorted(tree.skills(nested=bool(wanted)), key=lambda skill: bool(skill.fault)):
@@ -271,7 +274,7 @@ def _choose(tree: SourceTree, skills: Sequence[str] = ()) -> list[list[SourceSki
     address = tree.source.public_address
     if not copies:
         raise Refused(f"{address} holds no SKILL.md to install. Check the source.")
-    by_folder = {names.to_text(candidates[0].folder.name): key for key, candidates in copies.items()}
+    by_folder = {candidates[0].folder.name: key for key, candidates in copies.items()}
     keys = [] if wanted else sorted(copies)
     for name in wanted:
         key = names.canonical(name) if names.canonical(name) in copies else by_folder.get(name)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.opencode import user_config
-from orchestrator.skills import lockfile, names
+from orchestrator.skills import lockfile
 from orchestrator.skills.locations import Scope
 from orchestrator.skills.package import SkillPackage, digest_of
 from orchestrator.system import app_folders, locks
@@ -26,17 +26,16 @@ class InstallDir:
     lock_path: Path
 
     @classmethod
-    def of_project(cls, folder: Path) -> "InstallDir":
+    def of(cls, folder: Path, user: bool = False) -> "InstallDir":
+        """That of the project around `folder` or, with `user`, the one for all projects."""
+        if user:
+            base = user_config.global_folder()
+            return cls("user", base / "skills", base / lockfile.NAME)
         base = user_config.project_folder(folder)
         return cls("project", base / "skills", base.parent / lockfile.NAME)
 
-    @classmethod
-    def of_user(cls) -> "InstallDir":
-        base = user_config.global_folder()
-        return cls("user", base / "skills", base / lockfile.NAME)
-
     def skill_folder(self, key: str) -> Path:
-        return self.folder / names.to_path(key)
+        return self.folder / key
 
     def has_local_edits(self, key: str, entry: lockfile.LockEntry) -> bool:
         folder = self.skill_folder(key)

@@ -50,9 +50,7 @@ class LockFile:
     def set(self, key: str, entry: LockEntry) -> None:
         address = entry.source.public_address
         if Path(entry.source.address).is_relative_to(self.path.parent):  # a relative path works in any clone
-            address = os.path.join(
-                ".", names.to_text(os.path.relpath(entry.source.address, self.path.parent))
-            )
+            address = os.path.join(".", os.path.relpath(entry.source.address, self.path.parent))
         old = self._data["skills"].get(key, {})
         new = {"source": address, "type": entry.source.kind, "ref": entry.source.ref, "path": entry.path}
         self._data["skills"][key] = {**old, **new, "commit": entry.commit, "hash": entry.hash}
@@ -87,7 +85,7 @@ class LockFile:
                 f"The entry {one_line(key)} in {self.path} is not valid. "
                 "Restore the file from git, or delete the entry and add the skill again."
             )
-        address = names.to_path(entry["source"])
+        address = entry["source"]
         if address.startswith("./"):
             address = os.path.normpath(self.path.parent / address)
         source = SkillSource(entry["type"], address, entry.get("ref"))

@@ -6,8 +6,6 @@ from collections.abc import Collection, Iterator
 from itertools import zip_longest
 from urllib.parse import unquote
 
-from orchestrator.skills.names import to_path
-
 _FENCE = re.compile(r"\n[ \t>]*+(`{3,}+|~{3,}+)([^\n]*)")
 _LINK = re.compile(
     r"\](?:\( ?(?:<([^>\n]{1,300})>|([^\s()<>]{1,300})(?=\)| [\"']))|: (\.{0,2}[\w./-]{1,300})$)", re.M
@@ -67,7 +65,7 @@ def leaves_folder(path: str) -> bool:
 
 
 def exists(path: str, folder: str) -> bool:
-    return os.path.exists(os.path.join(folder, to_path(path)))
+    return os.path.exists(os.path.join(folder, path))
 
 
 def _links(prose: str) -> Iterator[tuple[str, int]]:

@@ -1,7 +1,6 @@
-"""Skill names, and the file names that go with them."""
+"""The names of skills."""
 
 import difflib
-import os
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -27,12 +26,3 @@ def nearest(wanted: str, names: Iterable[str]) -> str:
     known = {name.lower(): name for name in names}
     close = difflib.get_close_matches(wanted, known, 1) or [name for name in known if wanted in name]
     return f"Did you mean {one_line(known[close[0]])}? " if close else ""
-
-
-# Skills are UTF-8 throughout, while Python spells paths and arguments in the locale's encoding.
-def to_path(text: str) -> str:
-    return os.fsdecode(text.encode(errors="surrogateescape"))
-
-
-def to_text(path: str | os.PathLike[str]) -> str:
-    return os.fsencode(path).decode(errors="surrogateescape")

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from orchestrator.core.errors import Refused
 from orchestrator.skills import bundle, fragments
-from orchestrator.skills.names import to_text
 from orchestrator.system.files import MEGABYTE, is_inside
 
 SIZE_LIMIT = 100 * MEGABYTE
@@ -39,11 +38,11 @@ class SkillPackage:
         changes = []
         for name in sorted(before | after):
             if name not in before:
-                changes.append(f"added {to_text(name)}")
+                changes.append(f"added {name}")
             elif name not in after:
-                changes.append(f"removed {to_text(name)}")
+                changes.append(f"removed {name}")
             elif before[name] != after[name]:
-                changes.append(f"changed {to_text(name)}")
+                changes.append(f"changed {name}")
         return changes
 
     def write(self, folder: Path) -> None:
@@ -71,7 +70,7 @@ def build(folder: Path, shared_folder: Callable[[], Path | None]) -> SkillPackag
             items.append((entry.name, _LINK, _contained_target(entry, folder)))
             continue
         if not entry.is_file:
-            raise Refused(f"{to_text(entry.name)} is not a regular file. Remove it from the source.")
+            raise Refused(f"{entry.name} is not a regular file. Remove it from the source.")
         name, kind, content = _item(entry)
         if name.endswith(".md") and b"_shared/" in content:
             text = content.decode(errors="surrogateescape")
@@ -80,7 +79,7 @@ def build(folder: Path, shared_folder: Callable[[], Path | None]) -> SkillPackag
         if (size := size + len(content)) > SIZE_LIMIT:
             raise Refused(f"With its fragments it is larger than {SIZE_LIMIT // MEGABYTE} MB. Include less.")
         items.append((name, kind, content))
-    return SkillPackage(items, [to_text(entry.name) for entry in entries if entry.is_script])
+    return SkillPackage(items, [entry.name for entry in entries if entry.is_script])
 
 
 def digest_of(folder: Path) -> str | None:
@@ -112,7 +111,7 @@ def _item(entry: bundle.BundleFile) -> tuple[str, bytes, bytes]:
 
 def _contained_target(link: bundle.BundleFile, folder: Path) -> bytes:
     """Return the link's final target as a relative path, so that it still works once installed."""
-    name, parent = to_text(link.name), os.path.dirname(link.path)
+    name, parent = link.name, os.path.dirname(link.path)
     if not is_inside(link.path, folder):
         raise Refused(f"{name} is a link that leaves the bundle. Replace it with a copy in the source.")
     if not os.path.exists(link.path) or is_inside(parent, link.path):

@@ -26,13 +26,13 @@ def fix(path: str) -> list[str]:
         scripts = [entry for entry in bundle.entries(folder) if entry.lacks_run_bit and entry.has_shebang]
     except (Refused, UnicodeDecodeError):  # validation says why
         return []
-    repaired, done = fix_text(text, names.to_text(os.path.basename(folder)))
+    repaired, done = fix_text(text, os.path.basename(folder))
     if done:
         write_text(path, repaired)
     for script in scripts:
         read_bits = script.mode & 0o444
         os.chmod(script.path, script.mode | read_bits >> 2)  # whoever may read it may run it
-        done.append(f"made {names.to_text(script.name)} executable")
+        done.append(f"made {script.name} executable")
     return done
 
 

@@ -27,7 +27,7 @@ List the requests that this skill is for, and the near misses that it is not for
 
 def create(folder: Path, description: str | None = None) -> Path:
     """Write a SKILL.md that validates, named after `folder`, and return its path."""
-    name = names.to_text(folder.name)
+    name = folder.name
     if not names.meets_spec(name):
         raise Refused(
             f"A skill's name is 1 to {names.LENGTH_LIMIT} lowercase letters, digits and single hyphens. "

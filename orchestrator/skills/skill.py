@@ -12,7 +12,7 @@ from orchestrator.core.text import one_line
 from orchestrator.opencode import frontmatter, skill_rules
 from orchestrator.skills import bundle, fragments, markdown
 from orchestrator.skills.locations import Scope, SkillLocation, bundled_location
-from orchestrator.skills.names import nearest, to_path, to_text
+from orchestrator.skills.names import nearest
 from orchestrator.system import app_folders
 from orchestrator.system.files import is_inside, read_text
 
@@ -88,7 +88,7 @@ class Skill:
     def files(self) -> list[str]:
         """Paths inside the folder, other than SKILL.md."""
         return [
-            to_text(entry.name)
+            entry.name
             for entry in bundle.entries(self.folder)
             if entry.name != frontmatter.FILE_NAME
             and (entry.is_file or (os.path.isfile(entry.path) and is_inside(entry.path, self.folder)))
@@ -96,7 +96,12 @@ class Skill:
 
     def scripts(self) -> list[str]:
         """The files that `run` accepts."""
-        return [to_text(entry.name) for entry in bundle.entries(self.folder) if entry.is_script]
+        return [entry.name for entry in bundle.entries(self.folder) if entry.is_script]
+
+    def script_path(self, script: str) -> str:
+        """The file that `run` takes this name to mean. It looks in scripts/ too."""
+        files = self.files()
+        return f"scripts/{script}" if script not in files and f"scripts/{script}" in files else script
 
     def read(self, name: str) -> str:
         text = read_text(self._file(name))
@@ -112,15 +117,13 @@ class Skill:
         """Run one of the skill's scripts in the skill's folder, with no shell and no input."""
         from orchestrator.system import processes  # slow to import, and `validate` is benchmarked
 
-        if script not in (files := self.files()) and f"scripts/{script}" in files:
-            script = f"scripts/{script}"
-        command = bundle.command_for(self._file(script))
+        command = bundle.command_for(self._file(self.script_path(script)))
         if any("\0" in argument for argument in arguments):
             raise Refused("An argument holds a null byte. Remove it.")
         return processes.run([*command, *arguments], self.folder.absolute(), seconds, stop=stop)
 
     def _file(self, name: str) -> Path:
-        path = self.folder.absolute() / to_path(name)
+        path = self.folder.absolute() / name
         if "\0" in name or not is_inside(path, self.folder):
             raise Refused(f"{one_line(name)} lies outside the skill {self.name}. Name a file inside it.")
         if not os.path.isfile(path):

@@ -39,10 +39,10 @@ class SkillSource:
     def public_address(self) -> str:
         """The address without any login, for the lock file and for messages."""
         if self.kind != "git":
-            return names.to_text(self.address)
+            return self.address
         from orchestrator.system.git.fetch import without_login  # slow to import, as in `opened`
 
-        return without_login(names.to_text(self.address))
+        return without_login(self.address)
 
     @property
     def label(self) -> str:
@@ -89,7 +89,7 @@ def _parse_address(address: str, folder: Path, ref: str | None) -> SkillSource:
     if names.meets_spec(address):
         return replace(BUNDLED, skill=address)
     raise Refused(
-        f"{one_line(names.to_text(address)) or 'An empty text'} is not a path that exists, or a source. "
+        f"{one_line(address) or 'An empty text'} is not a path that exists, or a source. "
         "Give a folder, `github:owner/repo[@skill]`, a git URL, or `skillful` for the bundled skills."
     )
 
@@ -126,7 +126,7 @@ class SourceTree:
     commit: str | None = None
 
     def path_of(self, skill: SourceSkill) -> str:
-        return names.to_text(skill.folder.relative_to(self.root))
+        return str(skill.folder.relative_to(self.root))
 
     def build(self, skill: SourceSkill) -> package.SkillPackage:
         if skill.fault:
@@ -140,7 +140,7 @@ class SourceTree:
 
     def skills(self, nested: bool = False) -> list[SourceSkill]:
         """List the skills. Those in dot folders come last: collections keep copies there for each agent."""
-        start = Path(os.path.normpath(self.root / names.to_path(self.source.inside)))
+        start = Path(os.path.normpath(self.root / self.source.inside))
         if not os.path.isdir(start) or not is_inside(start, self.root):
             where = one_line(self.source.inside)
             raise Refused(f"{self.source.public_address} has no folder {where}. Check the path and the ref.")
@@ -164,7 +164,7 @@ class SourceTree:
         try:
             document = frontmatter.read(path)
         except frontmatter.SkillLoadError as error:
-            where = f"{names.to_text(path.relative_to(self.root))}:{error.fault.line}"
+            where = f"{path.relative_to(self.root)}:{error.fault.line}"
             return _unusable(
                 path.parent, f"It does not load. {where}: {error.fault.cause} {error.fault.remedy}"
             )
@@ -176,7 +176,7 @@ class SourceTree:
 
 
 def _unusable(folder: Path, fault: str) -> SourceSkill:
-    return SourceSkill(folder, names.canonical(names.to_text(folder.name)), fault=fault)
+    return SourceSkill(folder, names.canonical(folder.name), fault=fault)
 
 
 @contextmanager

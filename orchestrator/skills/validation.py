@@ -13,7 +13,6 @@ from orchestrator.core.text import count, one_line
 from orchestrator.opencode import frontmatter
 from orchestrator.opencode.frontmatter import FILE_NAME, Defect, SkillDocument, SkillLoadError
 from orchestrator.skills import bundle, fragments, markdown, scan, spec
-from orchestrator.skills.names import to_text
 from orchestrator.system.files import is_inside
 
 SHORT_DESCRIPTION = 20
@@ -36,7 +35,7 @@ class ValidationProblem:
     """The cause, then the remedy."""
 
     def __str__(self) -> str:
-        return f"{to_text(self.file)}:{self.line}: {self.severity}: {self.message}"
+        return f"{self.file}:{self.line}: {self.severity}: {self.message}"
 
 
 @dataclass
@@ -80,7 +79,7 @@ def validate(paths: Iterable[str | os.PathLike[str]], strict: bool = False) -> l
     for report in reports:
         same_name = named[report.name] if report.name is not None else []
         if other := next((each for each in same_name if each is not report), None):
-            where = f"{one_line(report.name or '')} is also in {to_text(other.path)}"
+            where = f"{one_line(report.name or '')} is also in {other.path}"
             cause = f"Duplicate name: {where}, and OpenCode picks one at random."
             report.add("advice", Defect(report.name_line, cause, "Rename or remove one."))
     return reports
@@ -91,13 +90,11 @@ def skill_files(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
     found: dict[object, str] = {}
     for path in [os.fspath(path) for path in paths]:
         if not os.path.lexists(path):
-            raise Refused(f"{to_text(path)} does not exist. Give a SKILL.md, or a folder with skills in it.")
+            raise Refused(f"{path} does not exist. Give a SKILL.md, or a folder with skills in it.")
         scanner = scan.SkillScanner()
         files = [*scanner.find(path), *scanner.miscased] if os.path.isdir(path) else [path]
         if not files:
-            raise Refused(
-                f"There is no {FILE_NAME} in or below {to_text(path)}. `orchestrate skills new` makes one."
-            )
+            raise Refused(f"There is no {FILE_NAME} in or below {path}. `orchestrate skills new` makes one.")
         for file in sorted(files):
             found.setdefault((scan.identity(os.path.dirname(file) or "."), os.path.basename(file)), file)
     return list(found.values())
@@ -119,7 +116,7 @@ def check(path: str, strict: bool = False) -> ValidationReport:
     report.name, report.description = document.name, document.description
     report.name_line = document.line_of("name")
     folder = os.path.dirname(path) or "."
-    for fault in spec.faults(document, to_text(os.path.basename(os.path.abspath(folder)))):
+    for fault in spec.faults(document, os.path.basename(os.path.abspath(folder))):
         report.add("spec", fault)
     for fault in (*_text(text, data), *_description(document), *_body(document, folder)):
         report.add("advice", fault)
@@ -182,7 +179,7 @@ def _check_files(report: ValidationReport, folder: str) -> None:
         report.add("advice", Defect(1, str(error), ""))
         return
     for entry in entries:
-        name = to_text(entry.name)
+        name = entry.name
         if entry.is_link and not is_inside(entry.path, folder):
             fault = Defect(1, f"{name} is a link that leaves the bundle.", "Replace it with a copy.")
         elif entry.is_link and not os.path.exists(entry.path):

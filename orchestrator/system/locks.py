@@ -24,31 +24,32 @@ def exclusive(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def sole_writer(path: str) -> Iterator[None]:
-    """Take a project's run lock, or say who has it."""
+def sole_writer(path: str, refusal: str = "") -> Iterator[None]:
+    """Take a lock, or say who has it. `refusal` is for any but the run lock, and `{pid}` in it is the holder."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with open(path, "a+") as file:
         # `holder` takes the lock for an instant, so a single refusal does not show that a run holds it.
-        for tries_left in range(5, -1, -1):
+        for _ in range(6):
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break
             except BlockingIOError:
-                if not tries_left:
-                    from orchestrator.core import advice  # the session hook imports this module
-
-                    since = time.strftime("%H:%M", time.localtime(os.path.getmtime(path)))
-                    raise LockIsHeld(
-                        f"Another orchestrate (pid {holder(path)}, running since {since}) holds this run.",
-                        advice.run(
-                            advice.Command("status", "--watch", "to follow it"),
-                            advice.Command("stop", purpose="to end it"),
-                        ),
-                    ) from None
                 time.sleep(0.02)
+        else:
+            raise Refused(refusal.format(pid=holder(path))) if refusal else _run_is_under_way(path)
         file.truncate(0)
         print(os.getpid(), file=file, flush=True)
         yield
+
+
+def _run_is_under_way(path: str) -> LockIsHeld:
+    from orchestrator.core.advice import Command, run  # the session hook imports this module
+
+    since = time.strftime("%H:%M", time.localtime(os.path.getmtime(path)))
+    return LockIsHeld(
+        f"Another orchestrate (pid {holder(path)}, running since {since}) holds this run.",
+        run(Command("status", "--watch", "to follow it"), Command("stop", purpose="to end it")),
+    )
 
 
 def holder(path: str) -> int | None:

@@ -9,7 +9,7 @@ _PLAIN = r"""'[^']*+'|\\.|[^()']"""
 _SUBSTITUTION = rf"\$\((?:{_PLAIN}|\((?:{_PLAIN}|\((?:{_PLAIN})*+\))*+\))*+\)|`[^`]*+`"
 _WORD = rf"""(?:'[^']*+'|"(?:{_SUBSTITUTION}|\\.|[^"\\])*+"|{_SUBSTITUTION}|\$\{{[^}}]*+\}}|\\[^\n]|[^\s;&|()<>\\])++"""
 _TOKEN = re.compile(
-    r"(?P<comment>\#[^\n]*+)|(?P<redirect>(?:\d|&)?(?:>>|>&|<<<|<<-?|>|<))"
+    r"(?P<comment>\#[^\n]*+)|(?P<redirect>(?:\d|&)?(?:>>|>\||>&|<<<|<<-?|>|<))"
     rf"|(?P<operator>&&|\|\||\|&|;;|[;&|()\n])|\\\n|(?P<word>{_WORD})",
     re.DOTALL,
 )
@@ -151,7 +151,7 @@ def _command(tokens: list[re.Match[str]]) -> SimpleCommand:
         if token["redirect"]:
             redirect = token[0]
         elif redirect:
-            if redirect.endswith(">"):
+            if redirect.endswith((">", ">|")):
                 outputs.append(unquote(token[0]))
             redirect = ""
         elif not words and is_assignment(token[0]):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from orchestrator.core.advice import NEW_CYCLE, TERMINAL
+from orchestrator.core.advice import NEW_CYCLE, TERMINAL, Wording
 from orchestrator.core.text import one_line
 from orchestrator.pipeline.record import CycleRecord
 from orchestrator.system.project import DEFAULT_CYCLE
@@ -16,9 +16,9 @@ def as_data(records: Sequence[CycleRecord]) -> list[dict[str, Any]]:
     return [_cycle_data(record) for record in records]
 
 
-def as_text(records: Sequence[CycleRecord]) -> str:
+def as_text(records: Sequence[CycleRecord], wording: Wording = TERMINAL) -> str:
     if not records:
-        return TERMINAL.message("No cycle has run here yet.", NEW_CYCLE)
+        return wording.message("No cycle has run here yet.", NEW_CYCLE)
     rows = [("Cycle", "State", "Status", "Landed", "Cost", "Title")]
     for record, data in zip(records, as_data(records), strict=True):
         status = data["ended"] or _CONDITIONS.get(data["status"], data["status"])
@@ -26,8 +26,7 @@ def as_text(records: Sequence[CycleRecord]) -> str:
         rows.append(
             (data["name"], data["state"], status, landed, record.usage.price, one_line(data["title"], 60))
         )
-    widths = [max(map(columns.width, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(columns.pad, row, widths)).rstrip() for row in rows)
+    return columns.table(rows)
 
 
 def _cycle_data(record: CycleRecord) -> dict[str, Any]:

@@ -1,8 +1,6 @@
 """What needs no model: statistics, splits, readers, jobs and the library."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -257,9 +255,3 @@ def test_the_chat_tools_that_only_read_and_write_files(tmp_path):
     assert "Benchmark of named" in (tmp_path / "b.md").read_text()
     call("skill_export_static_review", tmp_path, workspace="w", outputPath="r.html", allowPartial=True)
     assert "Seen 1" in (tmp_path / "r.html").read_text()
-
-
-def test_listing_the_chat_tools_loads_none_of_the_machinery():
-    program = "import sys, orchestrator.evals.chat_tools as c; print(len(c.TOOLS), *sys.modules)"
-    size, *loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert size == "14" and not {"jinja2", "httpx", "yaml", "orchestrator.agents"} & set(loaded)

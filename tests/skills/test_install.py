@@ -10,6 +10,7 @@ from orchestrator.core.errors import Misconfigured, Refused
 from orchestrator.skills import fragments, sources
 from orchestrator.skills.catalog import Catalog
 from orchestrator.skills.install import Installer, preview
+from orchestrator.skills.install_dir import InstallDir
 
 
 @pytest.fixture
@@ -243,7 +244,7 @@ def test_fragments_are_resolved_in_every_markdown_file(project, tmp_path, make_s
 
 
 def test_bundled_skills_stand_alone_and_are_removed_apart_from_others(project, home, tmp_path, make_skill):
-    installer = Installer(project, user=True)
+    installer = Installer(project, InstallDir.of(project, user=True))
     installer.add(str(make_skill(tmp_path / "garden")))
     added = statuses(installer.add(sources.BUNDLED))
     catalog = Catalog.discover(project)

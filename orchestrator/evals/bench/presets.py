@@ -12,7 +12,7 @@ from orchestrator.evals import documents
 from orchestrator.evals.documents import CamelRecord
 from orchestrator.evals.jobs import ObservedCall
 from orchestrator.opencode import tools
-from orchestrator.skills.names import nearest, to_text
+from orchestrator.skills.names import nearest
 from orchestrator.system.project import locate
 
 BEHAVIOURS = ("explicit_skill_required", "late_load", "repeated_call")
@@ -135,7 +135,7 @@ class Preset(CamelRecord):
 def available(folder: Path) -> dict[str, Path]:
     """By name. The project's own replace ours."""
     folders = (Path(__file__).with_name("built_in"), Path(locate(str(folder)).skillful("presets")))
-    return {to_text(path.stem): path for each in folders for path in sorted(each.glob("*.json"))}
+    return {path.stem: path for each in folders for path in sorted(each.glob("*.json"))}
 
 
 def load(given: str, folder: Path) -> Preset:

@@ -19,7 +19,6 @@ from orchestrator.evals.subject import SkillUnderTest
 from orchestrator.opencode import frontmatter
 from orchestrator.opencode.tools import DEFAULT_AGENT
 from orchestrator.skills.catalog import Catalog
-from orchestrator.skills.names import to_text
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,7 @@ def run(bench: Bench, options: EvalOptions | None = None) -> list[Report]:
                 patience=bench.within if mode == "explicit" else None,
                 seconds=bench.seconds,
                 waives=bench.waives,
-                hidden=(*(tested.hidden() if tested else ()), to_text(root / "results")),
+                hidden=(*(tested.hidden() if tested else ()), str(root / "results")),
             )
             for question, repeat in asked
             for mode, model in cells
@@ -100,7 +99,7 @@ def run(bench: Bench, options: EvalOptions | None = None) -> list[Report]:
         for report in found:
             if report.baseline_warning:
                 running.tell(report.baseline_warning)
-            running.tell(f"Written to {to_text(reports.write(root, report, several))}.")
+            running.tell(f"Written to {reports.write(root, report, several)}.")
         if bench.set_baseline and running.failed:
             raise Refused(
                 "Some runs failed, so no baseline was set. The same command tries only those again."
@@ -108,15 +107,13 @@ def run(bench: Bench, options: EvalOptions | None = None) -> list[Report]:
         for report in found if bench.set_baseline else ():
             limits, path = preset.scoring.thresholds, reports.baseline_path(root, report.config, several)
             if path.exists() and any(reports.failures(report.metrics, limits, None)):
-                running.tell(
-                    f"This run misses a minimum, so {to_text(path)} is kept. Delete it to replace it."
-                )
+                running.tell(f"This run misses a minimum, so {path} is kept. Delete it to replace it.")
                 continue
             new = Baseline(
                 generated=report.generated, config=report.config, metrics=report.metrics, thresholds=limits
             )
             documents.write(path, new)
-            running.tell(f"The baseline is now {to_text(path)}.")
+            running.tell(f"The baseline is now {path}.")
     return found
 
 
@@ -171,7 +168,7 @@ def _questions(
     if bench.queries and not isinstance(bench.queries, Path):
         return list(bench.queries), None
     if isinstance(bench.queries, Path):
-        return scoring.read_questions(folder / bench.queries), to_text(bench.queries)
+        return scoring.read_questions(folder / bench.queries), str(bench.queries)
     if tested and (path := queries.default_path(tested.skill.folder)).exists():
         return scoring.read_questions(path), f"evals/{path.name}"
     raise Refused(
