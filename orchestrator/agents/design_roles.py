@@ -28,6 +28,8 @@ class QuestionsReply(AgentReply):
 
     question: DesignQuestion | None = None
     questions: tuple[DesignQuestion, ...] = ()
+    final: bool = False
+    """Whether the agent has nothing to add if the user takes every recommended answer."""
 
     @property
     def all_questions(self) -> tuple[DesignQuestion, ...]:

@@ -96,7 +96,7 @@ class Terminal:
         if not self._present:
             return None
         _discard_earlier_keys()
-        tell(f"\n{guidance.with_recommendation(question)}")
+        tell(f"\n{guidance.with_recommendation(question.replace(following=()))}")
         approval = question.kind == "approval"
         hint = "/".join(question.choices) or (
             "yes, no, or a note on what to change" if approval else "Your answer"

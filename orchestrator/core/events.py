@@ -61,6 +61,8 @@ class Question(Stored):
     """Where there are too many choices to list: a pattern that the answer must match."""
     decision: str = ""
     """If set, the answer is kept as a key decision under this heading."""
+    following: "tuple[Question, ...]" = ()
+    """The questions that were asked together with this one. Answering it opens the first of them."""
 
 
 class Asked(Tagged, tag="asked"):

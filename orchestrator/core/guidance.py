@@ -64,6 +64,10 @@ def how_to_answer(question: Question) -> Advice:
 
 
 def with_recommendation(question: Question) -> str:
+    if question.following:
+        together = (question.replace(following=()), *question.following)
+        numbered = (f"{number}. {with_recommendation(each)}" for number, each in enumerate(together, 1))
+        return "\n\n".join((*numbered, "Each reply answers one question, in this order."))
     if question.recommended and question.kind in ("question", "consent"):
         return f"{question.text}\nRecommended: {question.recommended}"
     return question.text

@@ -191,11 +191,12 @@ class Progress:
         asker = next((s for s in self.all_work if s.question and s.question.key == event.key), None)
         question = asker.question if asker else self.asked
         if question and question.decision:
-            automatic = " (automatic)" if event.automatic else ""
-            self.decisions.append(f"{question.decision}: {one_line(event.text, 400)}{automatic}")
+            self.decisions.append(_decision(question, event))
             self.decided.add(question.decision.lower())
         if asker:
             task_outcomes.user_answered(asker, event.text, self.length)
+        elif question and question.following:
+            self.asked = question.following[0].replace(following=question.following[1:])
         else:
             self.asked = None
 
@@ -386,3 +387,12 @@ def _stack_of(step: steps.Step) -> Stack | None:
     if isinstance(step, steps.Implement) and isinstance(step.start, Stack):
         return step.start
     return None
+
+
+def _decision(question: Question, answer: events.Answered) -> str:
+    """An answer such as "yes, but…" can be understood only together with what was recommended."""
+    heading = question.decision if question.decision.endswith("?") else f"{question.decision}:"
+    text = f"{heading} {one_line(answer.text, 1000)}"
+    if question.recommended not in (None, answer.text) and not question.choices:
+        return f"{text} (in reply to the recommendation: {one_line(question.recommended or '', 400)})"
+    return f"{text} (automatic)" if answer.automatic else text

@@ -40,6 +40,8 @@ def answer(cycle: Cycle, text: str) -> str:
     if question.kind in ("approval", "finish"):
         raise Refused("No question is waiting for an answer.", guidance.how_to_answer(question))
     cycle.record(events.Answered(key=question.key, text=normalized_answer(question, text)))
+    if question.following:
+        return f"Recorded. The next question:\n{guidance.with_recommendation(question.following[0])}\n"
     return "Recorded."
 
 

@@ -212,8 +212,27 @@ def test_triage_stops_at_five_questions_and_a_new_file_is_no_small_fix(empty):
 
     empty.script(script)
     assert "The spec-writer agent did not finish" in empty.run("start", "anything", "--yes", code=1)
-    assert re.findall(r"Question (\d)\?: Yes \(automatic\)", empty.run("handoff", "show")) == list("01234")
+    assert re.findall(r"Question (\d)\? Yes \(automatic\)", empty.run("handoff", "show")) == list("01234")
     assert len(empty.requests("triage")) == 4
+
+
+@pytest.mark.parametrize(
+    ("second", "triage_turns"), [("Blue", 1), pytest.param("Yes, but darker", 2, marks=pytest.mark.slow)]
+)
+def test_questions_that_come_together_are_answered_with_no_run_between(empty, second, triage_turns):
+    questions = [{"text": "Size?", "recommended": "Big"}, {"text": "Colour?", "recommended": "Blue"}]
+    triage = answer(questions=[*questions, questions[0]], final=True)
+    empty.script(lambda request: triage if request.role == "triage" else Reply("I give up."))
+
+    printed = empty.run("start", "anything", code=3)
+    assert "1. Size?" in printed and "2. Colour?" in printed and "3. " not in printed
+    assert "Colour?\nRecommended: Blue" in empty.run("approve")
+    empty.run("answer", second)
+    empty.run("next", code=1)
+
+    assert len(empty.requests("triage")) == triage_turns
+    context = "" if second == "Blue" else " (in reply to the recommendation: Blue)"
+    assert f"- Size? Big\n- Colour? {second}{context}\n" in empty.requests("spec-writer")[0].prompt
 
 
 def test_a_search_sends_only_technology_names_and_installs_only_with_consent(

@@ -1,10 +1,9 @@
 """The `design` state: triage, the choice of skills, the spec and its grilling."""
 
-from collections.abc import Sequence
 from functools import partial
 
 from orchestrator.agents import design_roles
-from orchestrator.agents.design_roles import DesignQuestion, Triage
+from orchestrator.agents.design_roles import QuestionsReply, Triage
 from orchestrator.core import design
 from orchestrator.core.events import Question
 from orchestrator.core.text import one_line
@@ -36,7 +35,8 @@ def _triage(run: Run) -> Triage:
     left = TRIAGE_QUESTIONS
     for turn in range(TRIAGE_QUESTIONS + 1):
         reply = _consult_triage(run, "triage", turn, may_ask=left)
-        if not (asked := _ask_together(run, f"triage {turn}", reply.all_questions[:left])):
+        asked, needs_turn = _ask_together(run, f"triage {turn}", reply, left)
+        if not needs_turn:
             break
         left -= asked
     if not run.cycle.progress.design.size_is_decided:
@@ -54,20 +54,25 @@ def _consult_triage(run: Run, conversation: str, turn: int, may_ask: int) -> Tri
     return drafts.consult(run, conversation, turn, design_roles.TRIAGE, "triage", values)
 
 
-def _ask_together(run: Run, key: str, questions: Sequence[DesignQuestion]) -> int:
-    """Ask one turn's questions, with no model call between them. Returns how many were new."""
-    keys = (f"{key}.{index}" if index else key for index in range(len(questions)))
-    return sum(_ask(run, each, question) for each, question in zip(keys, questions, strict=True))
-
-
-def _ask(run: Run, key: str, question: DesignQuestion) -> bool:
-    """Returns False, without asking, if the user has been asked this before."""
-    progress, heading = run.cycle.progress, one_line(question.text, 200)
-    if key not in progress.answers and heading.lower() in progress.decided:
-        return False
-    text = f"{question.text}\nWhy: {question.reasoning}" if question.reasoning else question.text
-    run.ask_once(Question(key=key, text=text, recommended=question.recommended, decision=heading))
-    return True
+def _ask_together(run: Run, key: str, reply: QuestionsReply, most: int) -> tuple[int, bool]:
+    """Ask those of one turn's questions that are new. Returns how many, and whether the agent needs another turn."""
+    progress = run.cycle.progress
+    new: dict[str, Question] = {}
+    for index, each in enumerate(reply.all_questions[:most]):
+        question = Question(
+            key=f"{key}.{index}" if index else key,
+            text=f"{each.text}\nWhy: {each.reasoning}" if each.reasoning else each.text,
+            recommended=each.recommended.strip(),
+            decision=one_line(each.text, 500),
+        )
+        if question.key in progress.answers or question.decision.lower() not in progress.decided:
+            new.setdefault(question.decision.lower(), question)
+    questions = tuple(new.values())
+    as_recommended = [
+        run.ask_once(question.replace(following=questions[number:])) == question.recommended
+        for number, question in enumerate(questions, 1)
+    ]
+    return len(questions), bool(questions) and not (reply.final and all(as_recommended))
 
 
 def _approve_as_small_fix(run: Run, triage: Triage) -> bool:
@@ -149,9 +154,9 @@ def _grill(run: Run) -> int:
     left = GRILL_QUESTIONS
     for turn in range(GRILL_QUESTIONS):
         reply = drafts.consult(run, "grill", turn, design_roles.GRILL, "grill", partial(values, left))
-        asked = _ask_together(run, f"grill {turn}", reply.all_questions[:left])
+        asked, needs_turn = _ask_together(run, f"grill {turn}", reply, left)
         left -= asked
-        if not asked or not left:
+        if not needs_turn or not left:
             break
     return GRILL_QUESTIONS - left
 
