@@ -273,6 +273,7 @@ def one_run(options, draw, kills, reference):
             world.close()
             with suppress(shutil.Error):  # sockets cannot be copied
                 shutil.copytree(world.root.parent, kept, symlinks=True, dirs_exist_ok=True)
+            shutil.move(temp, kept / "temp")
             print(f"A run has a fault: see {kept}/log.txt")
     return run
 
