@@ -9,17 +9,27 @@ from orchestrator.core.text import one_line
 from orchestrator.core.work import Commit
 
 Reason = Literal[
-    "ignored", "output", "copied", "submodule", "stashed", "not-in-conflict", "not-chosen", "not-saved"
+    "ignored",
+    "output",
+    "copied",
+    "submodule",
+    "stashed",
+    "not-in-conflict",
+    "not-chosen",
+    "set-aside",
+    "not-saved",
 ]
+SET_ASIDE_DAYS = 30
 REASONS: dict[Reason, str] = {
     "ignored": "ignored by git",
     "output": "taken for output of a build, the set-up or the checks",
     "copied": "a `copy` file, saved with its secrets masked",
     "submodule": "inside a submodule",
-    "stashed": "left in a `git stash`",
+    "stashed": "left in a `git stash`, in the index or on another branch",
     "not-in-conflict": "a resolver's edit outside the conflict",
     "not-chosen": "the task's version in a conflict, where the resolver chose another",
-    "not-saved": "deleted, unreadable or past the size limit, so only the name is saved",
+    "set-aside": f"too large or too secret for git, so kept for {SET_ASIDE_DAYS} days in the folder that this shows",
+    "not-saved": "deleted, so only the name is saved",
 }
 _MOST_NAMES = 8
 

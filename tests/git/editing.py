@@ -4,6 +4,7 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 from orchestrator.agents.templates import Prompts
 from orchestrator.core import events, ledger, steps
@@ -128,6 +129,12 @@ class EditedProject:
         if reply.get("stop"):
             raise Stopped
         return request.role.reply.model_validate({"status": "done", "summary": "Done.", **reply})
+
+    def in_sandbox(self, request, script):
+        """As an agent's shell runs it, with the throwaway git folder."""
+        worktree = SimpleNamespace(path=request.allowed_paths.directory, touched=lambda: None)
+        done = self.context.worktrees.run(worktree, f"set -e; {script}")
+        assert done.code == 0, done.output
 
     def used_shell(self, key):
         return False

@@ -1,17 +1,19 @@
 """Whatever an agent makes is committed, or is a known cache, or is saved and named."""
 
+import contextlib
 import os
 import random
 import shlex
 import stat
-from types import SimpleNamespace
+from pathlib import Path
 
 import pytest
 
+from orchestrator.core import events
 from orchestrator.core.left_out import short_list
 from orchestrator.core.numbered_files import clashes
 from orchestrator.system.git import edits
-from tests.git.editing import sh, task
+from tests.git.editing import Stopped, sh, task
 
 SUBMODULE = """
 git init -q ../library && (cd ../library && echo one > lib.py && git add -A && git commit -qm Library)
@@ -80,8 +82,7 @@ def test_a_forgotten_stash_is_saved_and_an_edited_package_reaches_no_other_task(
     }
 
     def agent(request):
-        worktree = SimpleNamespace(path=request.allowed_paths.directory, touched=lambda: None)
-        assert project.context.worktrees.run(worktree, scripts[request.task]).code == 0
+        project.in_sandbox(request, scripts[request.task])
 
     project.run(agent, task("1"))
     project.pool.release("1 of c")
@@ -91,12 +92,68 @@ def test_a_forgotten_stash_is_saved_and_an_edited_package_reaches_no_other_task(
     assert not project.saved("2")
 
 
-def test_past_the_limit_sources_are_saved_first_and_the_rest_is_named(project, monkeypatch):
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_work_that_is_only_in_the_agents_git_folder_lands_or_is_saved(project, is_stopped, home):
+    project.begin("echo a | tee a.txt run.sh old.sh local.cfg; chmod +x old.sh")
+    script = f"""
+    git switch -qc idea; echo on-a-branch > b.txt; git add .; git commit -qm Idea; git switch -q --detach main
+    echo stashed > a.txt; git stash -q
+    echo staged > a.txt; git add a.txt; echo a > a.txt
+    echo first > new.sh; git add new.sh; echo second > new.sh
+    git update-index --chmod=+x run.sh new.sh; git update-index --chmod=-x old.sh
+    git rm -q --cached local.cfg; echo local.cfg > .gitignore
+    git config core.fsmonitor 'touch {home}/escaped'; git config log.showSignature odd
+    """
+
+    def agent(request):
+        project.in_sandbox(request, script)
+        return "", {"stop": is_stopped}
+
+    with contextlib.suppress(Stopped):
+        project.run(agent, task("1"))
+    if is_stopped:
+        project.progress.apply(events.Retried(task="1"))
+        project.open()
+        project.run(lambda _: "grep -r +stashed .skillful-saved")
+
+    landed = project.repository.files(project.progress.tip.tree)
+    assert {path for path, (mode, _) in landed.items() if mode == "100755"} == {"run.sh", "new.sh"}
+    assert project.read("new.sh") == "second" and not (home / "escaped").exists()
+    assert landed.keys() == {".gitignore", "a.txt", "run.sh", "old.sh", "new.sh"}
+    saved = project.sh(project.caveats().splitlines()[-1].rpartition(": ")[2])
+    assert all(f"\n++{line}\n" in f"{saved}\n" for line in ("on-a-branch", "stashed", "staged"))
+
+
+def test_ordinary_use_of_git_leaves_nothing_to_save(project):
+    project.begin("echo a | tee a.txt b.txt; git add .; git commit -qm A; git branch mine; git rm b.txt")
+    project.git("update-ref refs/heads/mine $(git commit-tree -p mine -m Mine mine^{tree})")
+    script = "echo 1 > a.txt; git stash; git stash pop; git switch -c work; git commit -am One; git rm a.txt"
+    project.run(
+        lambda request: project.in_sandbox(request, f"{script}; touch c; git add c; echo 2 > c"), task("1")
+    )
+    assert project.landed() == {"c"} and not project.saved("1")
+
+
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_past_the_limit_sources_go_into_git_and_the_rest_into_a_folder(project, monkeypatch, is_stopped):
     monkeypatch.setattr(edits, "MOST_SAVED_FILES", 2)
-    project.begin("echo out > .gitignore")
-    project.run(lambda _: "touch a out.txt; mkdir out; touch out/{a,b,c}.bin; seq 99 > out/z.py", task("1"))
-    reasons = sorted(name.partition("/")[0] for name in project.saved("1"))
-    assert "ignored/out/z.py" in project.saved("1") and reasons == ["ignored"] * 2 + ["not-saved"] * 2
+    project.begin("printf 'out\\n.env\\n' > .gitignore; echo A=1 > .env", copy=[".env"])
+    expired = project.pool.folder.with_name(".left-out") / "old"
+    expired.mkdir(parents=True)
+    os.utime(expired, (0, 0))
+    script = "touch a; mkdir out; echo > out/a.bin; seq 2 > out/b.bin; seq 99 > out/z.py; echo B=2 >> .env"
+    with contextlib.suppress(Stopped):
+        project.run(lambda _: (script, {"stop": is_stopped}), task("1"))
+    if is_stopped:
+        project.progress.apply(events.Retried(task="1"))
+        project.run(lambda _: "")
+    project.pool.clear()
+
+    assert "ignored/out/z.py" in project.saved("1") and not expired.exists()
+    shown = project.sh(project.caveats().splitlines()[-1].rpartition(": ")[2])
+    folders = {Path(line[1:]) for line in shown.splitlines() if line.startswith("+/")}
+    kept = {file.name: file.read_text() for each in folders for file in each.rglob("*") if file.is_file()}
+    assert kept.items() >= {("b.bin", "1\n2\n"), (".env", "A=1\nB=2\n")}
 
 
 @pytest.mark.parametrize("keep", ["landed", "task", "edited"])
@@ -202,6 +259,20 @@ def random_script(draw, name):
     return "\n".join((f"echo {name} > done{name}", *lines))
 
 
+def random_git_script(draw, name):
+    """Leaves a line, which it also returns, in the agent's git folder and in no file."""
+    line = f"hidden-{name}"
+    hide = draw.choice(
+        [
+            f"echo {line} > hidden; git stash -u",
+            f"echo {line} > hidden; git add hidden; rm hidden",
+            f"echo {line} >> text.txt; git add text.txt; git restore --source=HEAD text.txt",
+            f"git switch -c side; echo {line} > hidden; git add .; git commit -m Side; git switch --detach main",
+        ]
+    )
+    return f"{hide}; git update-index --chmod=+x tool{name}", line
+
+
 def snapshot(folder):
     """Each file's kind and content, read without git."""
     found = {}
@@ -218,10 +289,12 @@ def snapshot(folder):
 def test_random_edits_in_parallel_tasks_land_or_are_saved_and_named(project, seed):
     project.begin(
         f"{SUBMODULE}\nprintf 'lib/\\n*.log\\n' > .gitignore; echo text > text.txt; printf 'png\\0' > image.png\n"
-        "ln -s text.txt link; echo true > script.sh; for n in 1 2 3 4; do seq $n 9$n > own$n; done"
+        "ln -s text.txt link; echo true > script.sh; for n in 1 2 3 4; do seq $n 9$n > own$n; echo $n > tool$n; done"
     )
     draw, made = random.Random(seed), {}
     scripts = {name: random_script(draw, name) for name in "1234"}
+    in_git = {name: random_git_script(draw, name) for name in scripts}
+    to_stop = {name for name in scripts if draw.random() < 0.3}
     sides = {name: draw.choice(["landed", "task"]) for name in scripts}
 
     def agent(request):
@@ -231,12 +304,20 @@ def test_random_edits_in_parallel_tasks_land_or_are_saved_and_named(project, see
             marked = [shlex.quote(path) for path in state.base.conflicts if path not in unmarked]
             script = "\n".join(f"sed -i '/^[<=>]\\{{7\\}}/d' {path}" for path in marked)
             return script, {"choices": [{"path": path, "keep": sides[request.task]} for path in unmarked]}
+        if request.task in made:
+            return None  # it goes on from its draft
+        project.in_sandbox(request, in_git[request.task][0])
         before = snapshot(folder)
         sh(folder, scripts[request.task])
         made[request.task] = before, snapshot(folder)
-        return None
+        return "", {"stop": request.task in to_stop}
 
-    ended = project.run(agent, *map(task, scripts))
+    project.plan(*map(task, scripts))
+    with contextlib.suppress(Stopped):
+        project.run(agent)
+    for name in to_stop:
+        project.progress.apply(events.Retried(task=name))
+    ended = project.run(agent)
 
     repository = project.repository
 
@@ -256,5 +337,8 @@ def test_random_edits_in_parallel_tasks_land_or_are_saved_and_named(project, see
                 assert f"{name}: " in project.caveats() and os.path.basename(path)[:2] in project.caveats()
             else:
                 assert any(holds(entry, wanted) for entry in landed), (name, path)
+        patches = (blob for each, (_, blob) in saved.items() if each.startswith("stashed/"))
+        assert any(f"+{in_git[name][1]}\n" in repository.read_blob(blob) for blob in patches), name
+        assert committed[f"tool{name}"][0] == "100755"
         for path in before.keys() - after.keys():
             assert path not in committed or path in state.base.choices, (name, path)

@@ -20,7 +20,7 @@ from orchestrator.pipeline.steps import conflicts, saving
 from orchestrator.pipeline.steps.context import StepContext
 from orchestrator.skills.skill import Skill
 from orchestrator.system.files import MEGABYTE
-from orchestrator.system.git import edits, hooks
+from orchestrator.system.git import agent_repository, edits, hooks
 from orchestrator.system.git.repository import LARGEST_TEXT, Entry
 from orchestrator.system.git.worktree import Worktree
 
@@ -126,13 +126,11 @@ def _commit(
     def stage() -> edits.Edits:
         return edits.read(worktree, start.base, job.files, job.cycle.check_output)
 
-    stashed = saving.stashes(
-        context.worktrees, worktree
-    )  # first, since staging renews the agent's git folder
+    agent_repository.recover(worktree)
     found = stage()
     too_large = edits.large_text_files(worktree, start.base, found.tree)
     settled = conflicts.settle(repository, start, found.tree, step.unmarked, report.choices)
-    saved = saving.files_of(worktree, found.left_out, context.mask) | settled.not_chosen | stashed
+    saved = saving.files_of(worktree, found.left_out, context.mask) | settled.not_chosen
     changes = settled.changes
     if isinstance(step, Resolve) and worktree.notes.draft_conflicts is None:
         changes |= _undo_other_edits(context, start.head.tree, found.tree, step.conflicts, saved)

@@ -1,54 +1,34 @@
 """Save what a task's agents made that its commit does not hold."""
 
-import shlex
-import tempfile
 from collections import defaultdict
 from collections.abc import Mapping
-from pathlib import Path
 from typing import cast
 
 from orchestrator.core.left_out import LeftOut, Reason, short_list
 from orchestrator.core.secrets import Masker
 from orchestrator.core.text import printable
 from orchestrator.pipeline.jobs import Job, left_out_ref
-from orchestrator.pipeline.worktree_setup import WorktreeSetup
-from orchestrator.system import files
 from orchestrator.system.git import edits, transport
 from orchestrator.system.git.repository import SUBMODULE, Entry, Repository
-from orchestrator.system.git.worktree import Worktree
-from orchestrator.system.sandbox import private_repository
+from orchestrator.system.git.worktree import SAVING_FOLDER, Worktree
 
 SavedFiles = dict[tuple[Reason, str], Entry]
 # For the other reasons, the commit has another version of the same path.
-_UNTIL_COMMITTED = ("ignored", "output", "not-saved")
-_WRITE_STASHES = (
-    "git stash list --format=%H | while read -r id; do git stash show --patch --binary --include-untracked "
-    '--no-color --no-ext-diff "$id" > {folder}/"stash-${{id:0:8}}.patch"; done'
-)
+_UNTIL_COMMITTED = ("ignored", "output", "set-aside", "not-saved")
 
 
 def files_of(worktree: Worktree, left_out: Mapping[str, Reason], mask: Masker) -> SavedFiles:
-    """Store the worktree's files. One that cannot be stored gets an empty file, which keeps its name."""
+    """Store the worktree's files. One that is not stored in git gets a note in its place, which keeps its name."""
     stored = edits.store(worktree, left_out, mask)
     saved: SavedFiles = {(left_out[path], path): entry for path, entry in stored.items()}
-    if missing := left_out.keys() - stored.keys():
-        empty = worktree.repository.write_blob("")
-        saved |= {("not-saved", path): empty for path in missing}
-    return saved
-
-
-def stashes(worktrees: WorktreeSetup, worktree: Worktree) -> SavedFiles:
-    """As patches. An agent's git folder is a throwaway one that it can write, so only the sandbox reads it."""
-    if not private_repository.may_have_stash(str(worktree.home)):
-        return {}
-    folder = Path(tempfile.mkdtemp(prefix="stashes-", dir=worktree.scratch))
-    worktrees.run(worktree, _WRITE_STASHES.format(folder=shlex.quote(str(folder))))
-    patches = (file for file in folder.glob("*.patch") if files.is_inside(file, folder) and file.is_file())
+    if rest := left_out.keys() - stored.keys():
+        folder, kept = edits.set_aside(worktree, rest)
+        note, empty = map(worktree.repository.write_blob, (f"{folder}\n", ""))
+        saved |= {("set-aside", path): note for path in kept}
+        saved |= {("not-saved", path): empty for path in rest - kept}
     return {
-        ("stashed", file.name): worktree.repository.write_blob(
-            worktrees.mask(file.read_bytes().decode(errors="surrogateescape"))
-        )
-        for file in patches
+        (reason, path.removeprefix(f"{SAVING_FOLDER}/{reason}/")): saved[reason, path]
+        for reason, path in saved
     }
 
 

@@ -5,19 +5,21 @@ Each one is staged for the commit, or is a known cache or dependency folder, or 
 
 import os
 import posixpath
+import shutil
 import stat
+import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.core.left_out import Reason
+from orchestrator.core.left_out import REASONS, SET_ASIDE_DAYS, Reason
 from orchestrator.core.secrets import Masker
 from orchestrator.core.work import Commit
 from orchestrator.system import installed
 from orchestrator.system.files import MEGABYTE
 from orchestrator.system.git.command import Git
 from orchestrator.system.git.repository import LARGEST_TEXT, LINK, SUBMODULE, Entry, Repository
-from orchestrator.system.git.worktree import HOOKS_FOLDER, Worktree, ignore_rule
+from orchestrator.system.git.worktree import HOOKS_FOLDER, SAVING_FOLDER, Worktree, ignore_rule
 from orchestrator.toolchains import registry
 
 MOST_SAVED_BYTES = 50 * MEGABYTE
@@ -25,6 +27,7 @@ MOST_SAVED_FILES = 5000
 # Tools mark their caches and environments with these, whatever the folder is called.
 _CACHE_MARKERS = ("CACHEDIR.TAG", "pyvenv.cfg")
 _OUTPUT_FOLDERS = (*(name for name in registry.BUILD_OUTPUT if "*" not in name), ".skillful")
+_REASONS_BY_NAME: dict[str, Reason] = {reason: reason for reason in REASONS}
 _OUTPUT_FILES = tuple(name for name in registry.BUILD_OUTPUT if "*" in name)
 
 
@@ -54,15 +57,15 @@ def read(
         *_unless_wanted((f"{name}/" for name in _OUTPUT_FOLDERS), tracked, named),
         *_unless_wanted((*check_output, *notes.provided), (), named),
     ]
-    worktree.exclude([*notes.copied, *caches, *marked, *output], _OUTPUT_FILES)
+    worktree.exclude([*notes.copied, *caches, *marked, *output, SAVING_FOLDER], _OUTPUT_FILES)
     for folder in worktree.others():
         if folder.endswith("/"):
             installed.remove(worktree.path / folder / ".git")  # or git would record a link, and no file
     outside_submodules = (f":(exclude,literal){path}" for path in submodules)
     git("add", "--all", "--sparse", "--", ".", *outside_submodules)
-    if notes.copied:
+    if never := [*notes.copied, *([SAVING_FOLDER] if (worktree.path / SAVING_FOLDER).exists() else [])]:
         # A rule in .gitignore can win over ours, so these are taken out by name too.
-        git("--literal-pathspecs", "reset", "--quiet", base.commit, "--", *notes.copied)
+        git("--literal-pathspecs", "reset", "--quiet", base.commit, "--", *never)
     tree = git("write-tree")
 
     staged, in_caches = worktree.repository.files(tree), tuple(marked)
@@ -96,7 +99,10 @@ def store(worktree: Worktree, paths: Collection[str], mask: Masker) -> dict[str,
     """Write files to git's objects. Sources and small files go first, and those past the limits not at all."""
     repository, stored, plain = worktree.repository, {}, {}
     sizes = {path: found for path in paths if (found := _lstat(worktree.path, path))}
-    order = sorted(sizes, key=lambda path: (not path.endswith(registry.SOURCE_SUFFIXES), sizes[path].st_size))
+    first = {
+        path for path in sizes if path.endswith(registry.SOURCE_SUFFIXES) or path.startswith(SAVING_FOLDER)
+    }
+    order = sorted(sizes, key=lambda path: (path not in first, sizes[path].st_size))
     room = MOST_SAVED_BYTES
     for path in order[:MOST_SAVED_FILES]:
         file, found = worktree.path / path, sizes[path]
@@ -112,6 +118,23 @@ def store(worktree: Worktree, paths: Collection[str], mask: Masker) -> dict[str,
                 plain[path] = mode
     blobs = _write_blobs(repository, [worktree.path / path for path in plain])
     return stored | {path: (mode, blob) for (path, mode), blob in zip(plain.items(), blobs, strict=True)}
+
+
+def set_aside(worktree: Worktree, paths: Iterable[str]) -> tuple[Path, set[str]]:
+    """Keep files in a private folder beside the worktrees. Returns the folder, and those that exist."""
+    shelf = worktree.path.parent.with_name(".left-out")
+    for old in shelf.glob("*"):
+        if time.time() - old.stat().st_mtime > SET_ASIDE_DAYS * 24 * 3600:
+            installed.remove(old)
+    folder, kept = shelf / os.urandom(6).hex(), set()
+    for path in paths:
+        if (found := _lstat(worktree.path, path)) and not stat.S_ISDIR(found.st_mode):
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            # A link costs nothing, but a file that stays in the worktree may be written again.
+            stays = _is_from_setup(worktree, path) or _is_copied(worktree, path)
+            (shutil.copy2 if stays else os.link)(worktree.path / path, folder / path, follow_symlinks=False)
+            kept.add(path)
+    return folder, kept
 
 
 def remove(worktree: Worktree, left_out: Mapping[str, Reason]) -> None:
@@ -161,11 +184,12 @@ def _files_of(root: Path, untracked: Iterable[str]) -> Iterator[str]:
 def _with_reasons(worktree: Worktree, paths: Iterable[str]) -> dict[str, Reason]:
     """Files that set-up made or copied count only if they have changed since."""
     notes, found = worktree.notes, dict[str, Reason]()
-    copied = tuple(f"{path}/" for path in notes.copied)
     for path in paths:
         if not (about := _lstat(worktree.path, path)):
             continue
-        if f"{path}/".startswith(copied):
+        if path.startswith(f"{SAVING_FOLDER}/"):
+            found[path] = _REASONS_BY_NAME.get(path.split("/")[1], "output")
+        elif _is_copied(worktree, path):
             if about.st_mtime_ns > notes.began_ns:  # a copy keeps the time of its source
                 found[path] = "copied"
         elif about.st_ctime_ns > notes.began_ns or not _is_from_setup(worktree, path):
@@ -176,6 +200,10 @@ def _with_reasons(worktree: Worktree, paths: Iterable[str]) -> dict[str, Reason]
         found |= {path: "ignored" for path in output if path not in unignored}
         worktree.exclude([*notes.copied, *notes.provided])
     return found
+
+
+def _is_copied(worktree: Worktree, path: str) -> bool:
+    return any(f"{path}/".startswith(f"{each}/") for each in worktree.notes.copied)
 
 
 def _is_from_setup(worktree: Worktree, path: str) -> bool:

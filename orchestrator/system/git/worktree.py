@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import field
 
-from orchestrator.core.left_out import LeftOut
+from orchestrator.core.left_out import LeftOut, Reason
 from orchestrator.core.stored import Serializable
 from orchestrator.core.work import Commit
 from orchestrator.system import files, installed
@@ -17,6 +17,8 @@ from orchestrator.toolchains.registry import SCRATCH
 
 HOOKS_FOLDER = ".skillful-hooks"
 """Where the user's commit hooks are put in a worktree while they run."""
+SAVING_FOLDER = ".skillful-saved"
+"""Holds at REASON/PATH the work that has no place of its own in a worktree, until it is saved as left out."""
 # Whatever suits the user's own checkout, ours have every file, one index file, and true modes and times.
 FULL_CHECKOUT = (
     "core.sparseCheckout=false",
@@ -149,6 +151,15 @@ class Worktree:
         self.touched()
         self.git("read-tree", "--reset", "-u", tree)
         self.git("reset", "--quiet")
+
+    def put_for_saving(self, reason: Reason, name: str, text: str) -> None:
+        file = self.path / SAVING_FOLDER / reason / name
+        for folder in (file.parents[1], file.parent):
+            if folder.is_symlink() or not folder.is_dir():
+                installed.remove(folder)
+                folder.mkdir()
+        installed.remove(file)
+        file.write_bytes(text.encode(errors="surrogateescape"))
 
     def _restore_pointer(self) -> None:
         pointer = self.path / ".git"

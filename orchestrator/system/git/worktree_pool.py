@@ -13,9 +13,9 @@ from orchestrator.core.secrets import Masker
 from orchestrator.core.text import slug
 from orchestrator.core.work import Commit
 from orchestrator.system import app_folders, installed, locks
-from orchestrator.system.git import edits
+from orchestrator.system.git import agent_repository, edits
 from orchestrator.system.git.repository import OUR_REFS, Repository
-from orchestrator.system.git.worktree import Worktree, WorktreeNotes, home_of
+from orchestrator.system.git.worktree import SAVING_FOLDER, Worktree, WorktreeNotes, home_of
 from orchestrator.system.project import Project
 
 # Go's module cache, for one, has read-only folders, which `rm` cannot empty.
@@ -139,9 +139,10 @@ class WorktreePool:
         notes, ref = worktree.notes, None
         head = worktree.head() if always or notes.unsaved else None
         if head and notes.unsaved:
+            agent_repository.recover(worktree)
             found = edits.read(worktree, head)
             ref = self._keep_draft(
-                worktree, self._draft_tree(worktree, found), notes.base or head, notes.draft_ref
+                worktree, self._draft_tree(worktree, head, found), notes.base or head, notes.draft_ref
             )
             edits.remove(worktree, found.left_out)
         elif head:
@@ -184,13 +185,20 @@ class WorktreePool:
         self._repository.keep(ref, self._repository.checkpoint(tree, base, "Unfinished work"))
         return ref
 
-    def _draft_tree(self, worktree: Worktree, found: edits.Edits) -> str:
-        """With the files that would be left out of a commit, apart from `copy` files, which hold secrets."""
-        paths = [path for path, reason in found.left_out.items() if reason != "copied"]
-        # A tree cannot have both a submodule and files inside it.
-        folders = {path: ".skillful/" for path in paths if found.left_out[path] == "submodule"}
-        stored = edits.store(worktree, paths, Masker())
-        changes = {folders.get(path, "") + path: entry for path, entry in stored.items()}
+    def _draft_tree(self, worktree: Worktree, head: Commit, found: edits.Edits) -> str:
+        """With the files that would be left out of a commit. `copy` files hold secrets, and stay out of git."""
+        reasons, tracked, changes = found.left_out, self._repository.files(head.tree), {}
+        stored = edits.store(worktree, [path for path in reasons if reasons[path] != "copied"], Masker())
+        for path, entry in stored.items():
+            # A tree cannot have files inside a submodule, and a file that the agent untracked must stay so.
+            is_moved = (reasons[path] == "submodule" or path in tracked) and not path.startswith(
+                SAVING_FOLDER
+            )
+            changes[f"{SAVING_FOLDER}/{reasons[path]}/{path}" if is_moved else path] = entry
+        folder, kept = edits.set_aside(worktree, reasons.keys() - stored.keys())
+        if kept:
+            note = self._repository.write_blob("\n".join((str(folder), *sorted(kept), "")))
+            changes[f"{SAVING_FOLDER}/set-aside/files-of-draft-{folder.name}"] = note
         return self._repository.with_files(found.tree, changes) if changes else found.tree
 
     def _clear_if_moved(self, path: Path, git_dir: Path) -> None:

@@ -1,8 +1,8 @@
 """A throwaway git folder that sandboxed commands use in place of the user's.
 
 The user's has tokens in its config, and cannot be written, so `git config`, `lefthook install` and git-lfs
-would fail there. This one borrows the user's objects and has copies of the rest. Nothing in it is read back:
-orchestrate makes its commits from the worktree's files, through the real git folder.
+would fail there. This one borrows the user's objects and has copies of the rest. orchestrate makes its commits
+from the worktree's files, through the real git folder. `git.agent_repository` recovers work that is only here.
 """
 
 import os
@@ -29,9 +29,17 @@ def borrowed(git_dir: str) -> list[str]:
     ]
 
 
-def may_have_stash(home: str) -> bool:
-    """Whether commands with this home folder may have stashed something. Only git can read a reftable."""
-    return any(os.path.exists(os.path.join(home, _NAME, name)) for name in ("refs/stash", "reftable"))
+def if_changed(home: str, git_dir: str) -> str | None:
+    """The private git folder, if it is up to date and a command has written its index or an object since."""
+    common = os.path.join(home, _NAME)
+    version = os.path.join(common, "version")
+    if os.path.islink(common) or _read(version) != _version(git_dir):
+        return None
+    written = (
+        os.path.join(common, name) for name in ("objects", f"worktrees/{os.path.basename(git_dir)}/index")
+    )
+    built_at = os.stat(version).st_mtime_ns
+    return common if any(os.path.exists(p) and os.stat(p).st_mtime_ns > built_at for p in written) else None
 
 
 def use(policy: Policy) -> None:
@@ -40,8 +48,7 @@ def use(policy: Policy) -> None:
         return
     common = os.path.join(policy.variables["HOME"], _NAME)
     own = os.path.join(common, "worktrees", os.path.basename(policy.git_dir))
-    changed = [os.path.join(policy.git_dir, name) for name in ("HEAD", "index")]
-    version = repr([os.stat(file).st_mtime_ns for file in changed if os.path.exists(file)])
+    version = _version(policy.git_dir)
     if _read(os.path.join(common, "version")) != version:
         _build(policy, common, own)
         _write(os.path.join(common, "version"), version)
@@ -51,6 +58,11 @@ def use(policy: Policy) -> None:
 def stop_using(policy: Policy) -> None:
     if policy.git_dir:
         _point(policy, policy.git_dir)
+
+
+def _version(git_dir: str) -> str:
+    files = [os.path.join(git_dir, name) for name in ("HEAD", "index")]
+    return repr([os.stat(file).st_mtime_ns for file in files if os.path.exists(file)])
 
 
 def _build(policy: Policy, common: str, own: str) -> None:
