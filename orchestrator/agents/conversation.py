@@ -33,6 +33,10 @@ _MAX_ABORTS = 100
 _CONTINUE = (
     "You were interrupted. Check what is already done, carry on from there, and end with the `json` block."
 )
+_COPY_WAS_RESET = (
+    "You were interrupted, and your copy was reset: the servers that you started and the files that you saved "
+    "are gone. The commands that you ran still count. Carry on, using the paths in this repeat of your brief.\n\n"
+)
 _AGAIN = "Your reply cannot be used: {}. Reply again, and end with exactly one fenced `json` block in the form given."
 _NOTES = "A note from the user. Heed it, carry on, and end with the `json` block:\n\n{}"
 _CUT_OFF = (
@@ -94,6 +98,7 @@ class Conversation(Generic[R]):
         self._context = context
         self._request = request
         self._dispatch = dispatch
+        self._copy_was_reset = request.role.runs_commands and bool(dispatch.session)
         self._gate = ProviderGate(
             context.waits,
             request.model,
@@ -176,7 +181,8 @@ class Conversation(Generic[R]):
                     return result
                 text = dispatch.pending
             else:
-                text = _CONTINUE
+                text = _COPY_WAS_RESET + self._request.message(False) if self._copy_was_reset else _CONTINUE
+            self._copy_was_reset = False
             if failure := self._failure():
                 return failure
             last = self._send(text)

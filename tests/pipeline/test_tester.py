@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator.demo.model import Reply, answer, shell
 from orchestrator.system import browser
-from tests.world import does, module, plan
+from tests.world import does, module, plan, wait_for
 
 SPEC = "# Sample\n\n- **R1** `sh app.sh` greets.\n- **R2** It is polite.\n"
 GREET = "sh app.sh"
@@ -82,3 +82,34 @@ def test_the_tester_drives_a_browser_and_the_report_shows_its_screenshot(world, 
     world.run("report", "--output", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "The button says 42" in page and "data:image/png;base64,iVBORw0KGgo" in page
+
+
+@pytest.mark.both_majors(slow_on="1")
+def test_a_tester_that_is_killed_keeps_its_tries_and_is_told_its_new_folders(world):
+    stuck = [True]
+
+    def script(request):
+        if request.role != "tester":
+            return None
+        if not request.turn:
+            return Reply(calls=[shell("cat m1.py"), shell("echo spoiled > m1.py")])
+        if stuck:
+            return Reply("never sent", seconds=600)
+        if request.turn == 1:
+            named = re.search(r"The plan is in (.+)\.", request.prompt)
+            return Reply(calls=[shell(f"head -9 m1.py {named[1] if named else ''}")])
+        tried = [{"requirement": "Task 1", "command": "cat m1.py", "result": "pass"}]
+        return answer(spec="pass", findings=[], tried=tried)
+
+    world.script(script)
+    world.write({".skillful/p.md": plan([])})
+    run = world.spawn("start", "--plan", ".skillful/p.md", "--yes")
+    wait_for(lambda: world.requests("tester", turn=1))
+    run.kill()
+    run.wait()
+    stuck.clear()
+
+    assert "In use: Task 1 tried" in world.run("next", "--yes")
+    seen = world.requests("tester")[-1].results[-1]
+    assert "VALUE = 1" in seen and "# Sample" in seen
+    assert len(world.requests("tester", turn=0)) == 1 and world.landed("m1.py") == "VALUE = 1"
