@@ -39,7 +39,7 @@ COMMANDS = {
     "list": ("cycles:list_cycles", "List the cycles of this checkout."),
     "log": ("status:log", "Tell one task's story, or the run's."),
     "diff": ("status:diff", "Show the change so far, unfinished work included."),
-    "report": ("status:report", "Write the cycle's report as one HTML page."),
+    "report": ("report:report", "Review the cycle on one page, as a file or live."),
     "handoff": ("handoff:handoff", "Show the handoff, or advance its state."),
     "plan": ("plan:plan", "Show a plan's tasks and graph."),
     "skills": ("skills:skills", "Validate, find, install and match skills."),
@@ -50,7 +50,7 @@ COMMANDS = {
     "worker": ("worker:worker", "Perform steps for a cluster."),
     "completion": ("completion:completion", "Print the tab-completion script for your shell."),
 }
-_MODULES_ABOUT_A_CYCLE = ("run", "reply", "status", "handoff")
+_MODULES_ABOUT_A_CYCLE = ("run", "reply", "status", "report", "handoff")
 
 
 def _add_cycle_option(command: click.Command) -> None:

@@ -1,4 +1,4 @@
-"""The commands that read the record: status, log, diff and report."""
+"""The commands that read the record: status, log and diff."""
 
 import gc
 import json
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from orchestrator.cli.completion import task_ids
-from orchestrator.core.errors import Interrupted, Misconfigured
+from orchestrator.core.errors import Interrupted
 from orchestrator.system.project import locate
 
 if TYPE_CHECKING:
@@ -112,38 +112,3 @@ def diff(task: str | None) -> None:
 def _echo(text: str, style: str) -> None:
     coloured = style and not os.environ.get("NO_COLOR")
     click.echo(click.style(text, **_STYLES[style]) if coloured else text)
-
-
-@click.command()
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(dir_okay=False, allow_dash=True),
-    metavar="FILE",
-    help="Where to write it; - prints it. Default: .skillful/report.html.",
-)
-def report(output: str | None) -> None:
-    """Write the cycle as one HTML page that needs no network: its graph, timeline, costs, findings, tests
-    and requirements.
-
-    \b
-    Example:
-      orchestrate report --output report.html
-    """
-    from orchestrator.core.text import printable
-    from orchestrator.system import files
-    from orchestrator.views.history import History
-    from orchestrator.views.report.page import render
-
-    project = locate()
-    page, path = render(History(project)), output or project.cycle_file("report.html")
-    if path == "-":
-        click.echo(page)
-        return
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise Misconfigured(f"{path} is not a regular file. Name one, or use `--output -` to print the page.")
-    try:
-        files.write_text(path, page)
-    except OSError as error:
-        raise Misconfigured(f"Cannot write {path}: {error.strerror}. Give --output another path.") from None
-    click.echo(printable(f"Wrote {path}. Open it in a browser."))

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from orchestrator.pipeline.background import BackgroundRun
     from orchestrator.pipeline.changes import Change
     from orchestrator.pipeline.cycle import Cycle
+    from orchestrator.pipeline.documents import Document
     from orchestrator.pipeline.phases.start import Opener
     from orchestrator.pipeline.run import Run, RunOptions, User
 
@@ -60,6 +61,18 @@ class Pending:
     """What an approval would cover."""
     stale: bool = False
     """Whether the document has changed since the question was put."""
+    texts: "tuple[Document, ...]" = ()
+    """The documents as they now read."""
+    choices: tuple[str, ...] = ()
+    key: str = ""
+    """Tells apart two questions with the same text."""
+
+    @property
+    def digest(self) -> str:
+        """Changes whenever anything changes that the user is being asked about."""
+        from orchestrator.pipeline import documents
+
+        return documents.digest(repr(self))
 
 
 @dataclass(frozen=True)
@@ -78,6 +91,11 @@ class Caller:
 def read(project: Project) -> CycleRecord:
     """The project's current cycle, with its `status()`. It takes no lock, so it works beside a run."""
     return CycleRecord(project)
+
+
+def has_queued_requests(project: Project) -> bool:
+    """Whether a command is still waiting for a run to carry it out."""
+    return bool(RequestQueue(project).waiting())
 
 
 def list_cycles(project: Project) -> list[CycleRecord]:
@@ -114,11 +132,14 @@ def pending(project: Project) -> Pending | None:
         kinds = documents.awaiting_approval(progress)
         shown = documents.current(cycle, kinds[-1])
         stale = shown is None or shown.digest != design.digest_in_approval_key(question.key)
-        return Pending("approval", question.text, documents=kinds, stale=stale)
+        texts = tuple(document for kind in kinds if (document := documents.current(cycle, kind)))
+        return Pending("approval", question.text, documents=kinds, stale=stale, texts=texts)
     if documents.plan_was_edited(cycle):
         return Pending("approval", "", documents=("plan",), stale=True)  # nobody has been asked yet
     if question and waiting and waiting.kind == question.kind:
-        return Pending(question.kind, question.text, question.recommended)
+        return Pending(
+            question.kind, question.text, question.recommended, choices=question.choices, key=question.key
+        )
     return Pending("pause", waiting.text) if waiting else None
 
 
@@ -202,16 +223,25 @@ def stop(project: Project) -> CommandResult:
 
 
 def answer(
-    project: Project, text: str, tell: Tell, check_consent: Callable[[], None] | None = None
+    project: Project,
+    text: str,
+    tell: Tell,
+    check_consent: Callable[[], None] | None = None,
+    check: Callable[[], None] | None = None,
 ) -> CommandResult:
-    """`check_consent` is called if the answer would allow something, and raises if the caller may not."""
+    """`check_consent` is called if the answer would allow something, and raises if the caller may not.
+
+    `check` is as for `approve`.
+    """
     from orchestrator.pipeline import user_input
 
-    def check(cycle: "Cycle") -> None:
+    def check_both(cycle: "Cycle") -> None:
+        if check:
+            check()
         if check_consent and user_input.needs_consent(cycle):
             check_consent()
 
-    return _submit(project, UserRequest(command="answer", text=text), tell, check)
+    return _submit(project, UserRequest(command="answer", text=text), tell, check_both)
 
 
 def approve(project: Project, tell: Tell, check: Callable[[], None] | None = None) -> CommandResult:
@@ -219,8 +249,10 @@ def approve(project: Project, tell: Tell, check: Callable[[], None] | None = Non
     return _submit(project, UserRequest(command="approve"), tell, lambda _cycle: check() if check else None)
 
 
-def revise(project: Project, note: str, tell: Tell) -> CommandResult:
-    return _submit(project, UserRequest(command="revise", text=note), tell)
+def revise(project: Project, note: str, tell: Tell, check: Callable[[], None] | None = None) -> CommandResult:
+    """`check` is as for `approve`, for a note on a spec or a plan."""
+    request = UserRequest(command="revise", text=note)
+    return _submit(project, request, tell, (lambda _cycle: check()) if check else None)
 
 
 def fix_findings(project: Project, tell: Tell) -> CommandResult:

@@ -7,6 +7,7 @@ import socket
 import time
 import webbrowser
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, TypeVar
@@ -14,7 +15,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from orchestrator.core.errors import Misconfigured, OrchestrateError, Refused
-from orchestrator.system import app_folders, files
+from orchestrator.system import app_folders, diagnostic_log, files
 
 MAX_BODY_BYTES = 50 * files.MEGABYTE
 T = TypeVar("T")
@@ -30,9 +31,10 @@ class PageResponse:
 
 
 Routes = Mapping[str, Callable[[bytes], PageResponse]]
-"""By method and path below the secret, such as "GET /" or "POST /api/feedback". Each is given the request's body.
+"""By method and path below the secret, such as "GET /" or "POST /api/feedback".
 
-A route that raises Refused answers 400, with the error's message. A page must use relative addresses.
+Each is given the body of a POST, or the query of a GET. A route that raises Refused answers 400, with the error's
+message. A page must use relative addresses.
 """
 
 
@@ -99,6 +101,8 @@ class _Handler(BaseHTTPRequestHandler):
             response = self._answer()
         except (OrchestrateError, OSError) as error:
             response = _error(400 if isinstance(error, Refused) else 500, str(error))
+        except Exception as error:
+            response = _error(500, diagnostic_log.describe_bug(error))
         body = response.text.encode(errors="replace")
         self.send_response(response.status)
         self.send_header("content-type", f"{response.content_type}; charset=utf-8")
@@ -107,8 +111,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("referrer-policy", "same-origin")
         self.send_header("x-content-type-options", "nosniff")
         self.send_header("x-frame-options", "DENY")
-        self.end_headers()
-        self.wfile.write(body)
+        with suppress(ConnectionError):  # the user has closed or reloaded the page
+            self.end_headers()
+            self.wfile.write(body)
 
     def do_POST(self) -> None:
         self.do_GET()
@@ -118,7 +123,8 @@ class _Handler(BaseHTTPRequestHandler):
         # Another site reaches us under its own name by DNS rebinding, or under ours with its own origin.
         if host not in self.server.hosts or self.headers["origin"] not in (None, f"http://{host}"):
             return _error(403, "Requests from other sites are refused.")
-        secret, slash, path = self.path.partition("?")[0].removeprefix("/").partition("/")
+        address, _, query = self.path.partition("?")
+        secret, slash, path = address.removeprefix("/").partition("/")
         if not slash or not secrets.compare_digest(secret.encode(), self.server.secret.encode()):
             return _error(
                 403, "This address is incomplete or has expired. Run the command again for a new one."
@@ -127,7 +133,7 @@ class _Handler(BaseHTTPRequestHandler):
         if not (route := self.server.routes.get(f"{self.command} /{path}")):
             return _error(404, "There is no such page.")
         if self.command == "GET":
-            return route(b"")
+            return route(query.encode())
         length = self.headers["content-length"] or ""
         if self.headers.get_content_type() != "application/json":
             return _error(415, "Send application/json.")

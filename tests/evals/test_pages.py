@@ -17,6 +17,7 @@ from orchestrator.evals.chat_tools import TOOLS
 from orchestrator.evals.query_editor import QueryEditor
 from orchestrator.system import page_server
 from tests.evals.samples import labelled, make_run, make_skill, write_json
+from tests.screens import assert_fits_every_screen
 from tests.world import wait_for
 
 HOSTILE = '\n</pre></textarea></script><img src=x onerror="alert(1)"> {{ 7 * 7 }} é'
@@ -64,6 +65,7 @@ def test_a_review_shows_both_sides_and_saves_feedback(cli, page, iteration, view
     assert "+50 points" in page.inner_text("#benchmark") and (iteration / "benchmark.md").exists()
     new.locator(".previous summary").click()
     assert "The first try." in new.inner_text() and "Too vague." in new.inner_text()
+    assert_fits_every_screen(page, "eval-review", "html")
 
     new.locator("textarea").fill(HOSTILE)
     page.get_by_text("Saved.", exact=True).wait_for()
@@ -218,6 +220,7 @@ def test_the_query_editor_saves_in_place_only_what_can_be_read_back(cli, page, t
     page.goto(re.search(r"http://\S+", cli("eval", "generate", path.parent.parent, "--edit").stdout)[0])
     box, remove = page.locator("tbody textarea").last, page.locator("tbody .remove")
     assert remove.first.bounding_box()["x"] + remove.first.bounding_box()["width"] <= 390
+    assert_fits_every_screen(page, "eval-queries", "html")
     assert (tmp_path / "pruning-workspace").stat().st_mode & 0o077 == 0
 
     def refuses(reason):
@@ -268,8 +271,4 @@ def test_the_report_of_the_other_tools_loop(page, tmp_path):
     assert page.text_content("#best p") == HOSTILE and "Test 1/1" in page.inner_text("#best")
     assert page.locator("#test td").all_inner_texts() == ["load", "✗ 0/3", "✓ 3/3"]
     assert "passes more test queries than iteration 1 (1 against 0)" in page.inner_text("#why")
-    colours = set()
-    for scheme in ("light", "dark"):
-        page.emulate_media(color_scheme=scheme)
-        colours.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
-    assert len(colours) == 2
+    assert_fits_every_screen(page, "eval-optimize", "html")

@@ -11,11 +11,11 @@ from orchestrator.core.work import Check, Commit, Work
 from orchestrator.system.git.repository import Repository
 from orchestrator.views.report import diff_view, findings, layout, timeline
 from orchestrator.views.report.page import render
+from tests.screens import assert_fits_every_screen
 from tests.simulation import FAILED
 from tests.views.journals import HOSTILE, Recorded, finding, many, task
 
 EMPTY = Check(outcome="empty")
-SCREENS = (("light", 1280), ("dark", 390))
 SPEC = f"- **R1** One\n- **R2** Two {HOSTILE}\n- **R3** Three\n- **R4** Four\n"
 
 
@@ -139,14 +139,6 @@ def rows(page, within):
     return page.locator(f"{within} tbody tr:not(.more)").evaluate_all(cells)
 
 
-def assert_nothing_is_cut(page, scheme, width):
-    """Neither the page nor any part of it has to be scrolled sideways."""
-    page.emulate_media(color_scheme=scheme)
-    page.set_viewport_size({"width": width, "height": 800})
-    too_wide = "all => all.filter(each => each.scrollWidth > each.clientWidth).map(each => each.className)"
-    assert page.locator("html, .card, .scroll, .outcome").evaluate_all(too_wide) == []
-
-
 def test_a_troubled_cycle_is_told_truly_and_its_text_stays_text(show, tmp_path):
     run = troubled(tmp_path)
     page = show(run)
@@ -193,8 +185,7 @@ def test_a_troubled_cycle_is_told_truly_and_its_text_stays_text(show, tmp_path):
     fix_rounds = [int(row[2] or 0) for row in rows(page, "#tasks-section")]
     assert fix_rounds == sorted(fix_rounds, reverse=True) and fix_rounds[0] > 1
 
-    for scheme, width in SCREENS:
-        assert_nothing_is_cut(page, scheme, width)
+    assert_fits_every_screen(page, "troubled")
 
 
 def test_a_retried_task_keeps_its_earlier_rounds_and_shows_its_diff_as_text(show, tmp_path):
@@ -227,7 +218,7 @@ def test_a_retried_task_keeps_its_earlier_rounds_and_shows_its_diff_as_text(show
     assert page.locator(".node.landed").count() == 2
     assert all(int(row[2]) >= int(earlier) > 1 for row, earlier in zip(after, before, strict=True))
     in_order = ("Loses data", "On a full disk.", "fix round 1", "blocked", "Try again.", "review passed")
-    assert re.search(".*".join(in_order), page.inner_text("#task-0 .rounds"), re.S)
+    assert re.search(".*".join(in_order), page.text_content("#task-0 .rounds"), re.S)
     assert [row[4].split()[0] for row in rows(page, "#findings-section")] == ["fixed", "fixed"]
 
     assert page.inner_text("#task-0 .file b") == "<img src=x>.py"
@@ -235,7 +226,7 @@ def test_a_retried_task_keeps_its_earlier_rounds_and_shows_its_diff_as_text(show
     assert "<img src=x onerror" in page.inner_text("#task-0 .comment") and not page.locator("img").count()
     assert "no longer holds these commits" in page.inner_text("#task-1")
     assert "1 file +2 −1" in page.inner_text("#built")
-    assert_nothing_is_cut(page, "dark", 390)
+    assert_fits_every_screen(page, "retried")
 
 
 def test_the_page_follows_the_cycle_from_in_flight_to_abandoned(show, tmp_path):
@@ -270,9 +261,4 @@ def test_two_hundred_tasks_fit_the_page_in_light_and_dark_and_on_a_phone(show, t
         "bars => bars.map(bar => parseFloat(bar.style.width))"
     )
     assert sum(bars) == pytest.approx(100, abs=0.5)
-    for scheme, width in SCREENS:
-        assert_nothing_is_cut(page, scheme, width)
-        ink, paper = page.evaluate(
-            "['color', 'backgroundColor'].map(key => +getComputedStyle(document.body)[key].match(/\\d+/)[0])"
-        )
-        assert (paper - ink if scheme == "light" else ink - paper) > 180
+    assert_fits_every_screen(page, "two-hundred")

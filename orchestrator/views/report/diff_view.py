@@ -1,8 +1,9 @@
 """Turn diffs into HTML with line numbers and colours, within the limits of one page."""
 
+import hashlib
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from html import escape
 from pathlib import PurePosixPath
 
@@ -46,6 +47,10 @@ class ShownDiff:
     removed: int
     html: Markup
     lines_cut: int
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(f"{self.path} {self.html}".encode(errors="replace")).hexdigest()[:12]
 
 
 class DiffRenderer:

@@ -15,7 +15,7 @@ def label(progress: Progress, state: WorkState) -> str:
 def anchor(progress: Progress, state: WorkState) -> str | None:
     """The id of its row in the page, which owes nothing to the plan's text. None if it has left the plan."""
     if isinstance(state, BranchReview):
-        return f"task-{len(progress.tasks)}" if progress.branch_review else None
+        return "task-final" if progress.branch_review else None
     if progress.tasks.get(state.id) is not state:
         return None
     return f"task-{list(progress.tasks).index(state.id)}"

@@ -1,14 +1,17 @@
 """`orchestrate report`: gather the sections, and fill in the page."""
 
 import time
-from functools import partial
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
+import jinja2
 from markupsafe import Markup
 
 from orchestrator.core import ledger
-from orchestrator.core.advice import TERMINAL
+from orchestrator.core.advice import Wording
 from orchestrator.core.text import clip, count, printable
+from orchestrator.pipeline.api import Pending
 from orchestrator.system import pages
 from orchestrator.views import status, wording
 from orchestrator.views.history import History
@@ -41,29 +44,45 @@ _ENDINGS = {
 }
 
 
-def render(history: History) -> str:
+@dataclass(frozen=True)
+class LiveState:
+    """What the served page shows or needs beyond the cycle's record."""
+
+    cycle: str
+    version: str
+    cycles: dict[str, History]
+    """All of the checkout, by name."""
+    pending: Pending | None
+    """The question or approval that the page has a form for."""
+    held: frozenset[str]
+    """The keys of the diffs and screenshots that the browser has already, and is not sent again."""
+
+
+def render(
+    history: History, live: LiveState | None = None, rendered: tasks.RenderedDiffs | None = None
+) -> str:
     progress = history.require_cycle()
     found = task_statuses(progress, history.running)
-    reports = tasks.task_reports(history, found)
-    environment = pages.templates(_TEMPLATES, _harmless)
-    environment.filters.update(
-        clip=clip,
-        counted=count,
-        short=wording.short,
-        tested=wording.tested,
-        duration=partial(wording.duration, exact=True),
-        date=lambda at: time.strftime("%Y-%m-%d %H:%M", time.localtime(at)),
+    reports = tasks.task_reports(history, found, {} if rendered is None else rendered)
+    scripts = [_TEMPLATES / "page.js", *([pages.CLIENT_SCRIPT, _TEMPLATES / "live.js"] if live else [])]
+    cycles = live.cycles if live else {}
+    return pages.render(
+        _environment().get_template("page.html"),
+        scripts,
+        live=live,
+        held=live.held if live else (),
+        cycle_links=[
+            (name, each.require_cycle().opened.title, _verdict(each), each is history)
+            for name, each in cycles.items()
+        ],
+        comment_command=partial(tasks.comment_command, progress) if live else lambda _state: None,
         label=partial(names.label, progress),
         anchor=partial(names.anchor, progress),
-    )
-    return pages.render(
-        environment.get_template("page.html"),
-        [_TEMPLATES / "page.js"],
         progress=progress,
         history=history,
         verdict=_verdict(history),
-        news=_news(history),
-        next_step=TERMINAL.sentence(history.status().next_action),
+        news=_news(history, live),
+        next_step=wording_for(history).sentence(history.status().next_action),
         overview=overview(progress, found),
         tests_line=ledger.tests_line(progress),
         caveats=ledger.caveats(progress),
@@ -84,18 +103,41 @@ def render(history: History) -> str:
     )
 
 
+def wording_for(history: History) -> Wording:
+    """Commands for the terminal, which name this cycle."""
+    terminal = Wording()
+    terminal.cycle = history.project.cycle
+    return terminal
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = pages.templates(_TEMPLATES, _harmless)
+    environment.filters.update(
+        clip=clip,
+        counted=count,
+        short=wording.short,
+        tested=wording.tested,
+        duration=partial(wording.duration, exact=True),
+        date=lambda at: time.strftime("%Y-%m-%d %H:%M", time.localtime(at)),
+    )
+    return environment
+
+
 def _harmless(value: object) -> object:
     """Escaping leaves control characters in, and those that reverse the direction of text."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-def _news(history: History) -> list[str]:
+def _news(history: History, live: LiveState | None) -> list[str]:
     """Why the run stopped, what it asks, or how it ended."""
     *news, _next_step = status.outcome(history)
     question = history.require_cycle().question
     if question and question.kind == "finish" and news == [question.text]:
         # It sums the cycle up, as the page does, and asks last.
         return question.text.strip().split("\n")[-1:]
+    if live and live.pending:
+        return [text for text in news if live.pending.text not in text]  # the form has the question
     return news
 
 
@@ -104,4 +146,5 @@ def _verdict(history: History) -> tuple[str, str]:
     progress = history.require_cycle()
     if progress.closed:
         return _ENDINGS[progress.closed.how]
-    return _CONDITIONS[history.status().condition]
+    # A run in a terminal goes on holding its lock while it waits at a prompt.
+    return _CONDITIONS["waiting" if progress.asked and history.running else history.status().condition]

@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Literal
 
 from orchestrator.core import events, steps, tryouts
 from orchestrator.core.dispatch import Usage
+from orchestrator.core.progress import Progress
 from orchestrator.core.task_state import TaskState, WorkState
 from orchestrator.core.work import Check, Finding, Work
 from orchestrator.views import narration, wording
-from orchestrator.views.changes import MaskedDiffs, NoDiff
+from orchestrator.views.changes import MaskedDiffs, NoDiff, TreePair
 from orchestrator.views.history import History, Span, identity
 from orchestrator.views.report.diff_view import DiffRenderer, ShownDiff
 from orchestrator.views.task_status import TaskStatus
@@ -92,7 +94,24 @@ class TaskReport:
         return [file for change in self.changes for file in change.files]
 
 
-def task_reports(history: History, statuses: dict[str, TaskStatus]) -> list[TaskReport]:
+RenderedDiffs = dict[TreePair, tuple[list[ShownDiff], int]]
+"""The files of each diff, and the limit that they were cut to. The live page keeps them between updates."""
+
+
+def comment_command(progress: Progress, state: WorkState | None) -> Literal["tell", "retry", "revise"] | None:
+    """What a comment on a task becomes, or one on the whole branch. None where nothing can be changed."""
+    if not progress.began or (progress.closed and progress.closed.how not in ("keep", "pr")):
+        return None
+    if not isinstance(state, TaskState) or state.status == "landed":
+        return "revise"
+    if state.status == "skipped":
+        return None
+    return "retry" if state.status == "blocked" else "tell"
+
+
+def task_reports(
+    history: History, statuses: dict[str, TaskStatus], rendered: RenderedDiffs
+) -> list[TaskReport]:
     """The plan's tasks, and then those that have left the plan but whose commits are on the branch."""
     listed = [(state, statuses[state.id]) for state in history.require_cycle().all_work]
     in_plan = {identity(state) for state, _ in listed}
@@ -106,7 +125,7 @@ def task_reports(history: History, statuses: dict[str, TaskStatus]) -> list[Task
         spans, key = history.spans_of(state), identity(state)
         seconds, usage = history.seconds(spans), history.usage_of(spans)
         reports.append(TaskReport(state, task_status, spans, seconds, usage, rounds[key], retried.count(key)))
-    _add_changes(reports, MaskedDiffs(history.project))
+    _add_changes(reports, MaskedDiffs(history.project), rendered)
     return reports
 
 
@@ -120,18 +139,24 @@ def _landings(spans: list[Span]) -> list[tuple[Work, str]]:
     ]
 
 
-def _add_changes(reports: list[TaskReport], masked_diffs: MaskedDiffs) -> None:
+def _add_changes(reports: list[TaskReport], masked_diffs: MaskedDiffs, rendered: RenderedDiffs) -> None:
     wanted: list[tuple[TaskReport, Work, str | None]] = []
     for report in reports:
         wanted += [(report, work, commit) for work, commit in _landings(report.spans)]
         if report.state.status != "landed" and report.state.work and report.state.work.patch_hash:
             wanted.append((report, report.state.work, None))
-    diffs = masked_diffs.of_pairs([(work.base.tree, work.head.tree) for _, work, _ in wanted])
-    renderer = DiffRenderer(len(wanted))
-    for report, work, commit in wanted:
-        diff = diffs[work.base.tree, work.head.tree]
-        files, reason = ([], diff.reason) if isinstance(diff, NoDiff) else (renderer.files(diff), "")
-        report.changes.append(TaskChange(work, commit, files, renderer.limit, reason))
+    pairs = [(work.base.tree, work.head.tree) for _, work, _ in wanted]
+    for outdated in rendered.keys() - set(pairs):
+        del rendered[outdated]
+    diffs = masked_diffs.of_pairs([pair for pair in pairs if pair not in rendered])
+    renderer = DiffRenderer(max(len(wanted), len(reports)))
+    for (report, work, commit), pair in zip(wanted, pairs, strict=True):
+        diff = diffs.get(pair)
+        if isinstance(diff, str):
+            rendered[pair] = renderer.files(diff), renderer.limit
+        files, limit = rendered.get(pair, ([], 0))
+        reason = diff.reason if isinstance(diff, NoDiff) else ""
+        report.changes.append(TaskChange(work, commit, files, limit, reason))
 
 
 def _rounds(history: History) -> dict[object, list[RoundLine]]:

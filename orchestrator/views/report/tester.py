@@ -17,6 +17,7 @@ class TesterEvidence:
     tried: tuple[TriedRequirement, ...]
     screenshots: dict[str, str]
     """PNG files in base 64, by name."""
+    screenshots_tree: str
 
 
 def evidence(history: History) -> TesterEvidence:
@@ -30,4 +31,5 @@ def evidence(history: History) -> TesterEvidence:
         if repository.resolve(result.screenshots.commit):  # git may have dropped those of a discarded cycle
             for name, (_, blob) in repository.files(result.screenshots.tree).items():
                 screenshots[name] = base64.b64encode(repository.read_bytes(blob)).decode()
-    return TesterEvidence(tryouts.describe(result), tryouts.statuses(result), result.tried, screenshots)
+    tree = result.screenshots.tree if result.screenshots else ""
+    return TesterEvidence(tryouts.describe(result), tryouts.statuses(result), result.tried, screenshots, tree)
