@@ -88,6 +88,11 @@ def follow(text: str, folder: Folder, kind: CheckKind | None = None) -> list[Com
     return list(_Follower().lines(text, _Scope(folder, kind)))
 
 
+def programs(text: str, folder: Folder, kind: CheckKind | None = None) -> list[ProgramCall]:
+    """The programs that the text runs, directly or through scripts."""
+    return [call for line in follow(text, folder, kind) for call in line.programs()]
+
+
 @dataclass(frozen=True)
 class _Scope:
     """The state of the shell at one statement."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from orchestrator.toolchains import registry, script_names
-from orchestrator.toolchains.files import Folder, items, strings, table, value_at
+from orchestrator.toolchains.files import Folder, items, string, strings, table, value_at
 from orchestrator.toolchains.model import filled_template
 from orchestrator.toolchains.selection import Proposal
 
@@ -24,11 +24,8 @@ def jobs(top: Folder) -> Iterator[list[Proposal]]:
     # The main workflow tends to have the shortest name, and the first way to run a check wins.
     for name in sorted(workflows.names, key=len):
         is_for_something_else = re.match(r"codeql|docs?\b|pages|bench", name)
-        if (
-            name.endswith((".yml", ".yaml"))
-            and not is_for_something_else
-            and _runs_on_changes(workflows.yaml(name))
-        ):
+        is_workflow = name.endswith((".yml", ".yaml"))
+        if is_workflow and not is_for_something_else and _runs_on_changes(workflows.yaml(name)):
             yield from _github_jobs(top, workflows.join(name), {}, 0)
     yield from _gitlab_jobs(top)
 
@@ -44,14 +41,10 @@ def _github_jobs(top: Folder, path: str, inputs: Mapping[str, str], depth: int) 
     workflow = top.yaml(path)
     inputs = {**_default_inputs(table(workflow, "on", "workflow_call")), **inputs}
     for name, job in table(workflow, "jobs").items():
-        if (
-            not isinstance(job, dict)
-            or _is_left_out(job)
-            or "environment" in job
-            or script_names.publishes(name)
-        ):
+        if not isinstance(job, dict) or _is_left_out(job):
             continue
-        if any(_checks_out_another_repository(step) for step in items(job, "steps")):
+        deploys = "environment" in job or script_names.publishes(name)
+        if deploys or any(map(_checks_out_another_repository, items(job, "steps"))):
             continue
         called = str(job.get("uses", ""))
         if called.startswith("./") and depth < _MAX_NESTING:
@@ -69,8 +62,8 @@ def _github_jobs(top: Folder, path: str, inputs: Mapping[str, str], depth: int) 
 
 
 def _checks_out_another_repository(step: Any) -> bool:
-    repository = _text(value_at(step, "with", "repository"))
-    return "checkout" in _text(value_at(step, "uses")) and bool(repository) and "${{" not in repository
+    repository = string(step, "with", "repository")
+    return "checkout" in string(step, "uses") and bool(repository) and "${{" not in repository
 
 
 def _steps(
@@ -86,19 +79,14 @@ def _steps(
             continue
         settings = {**defaults, **step}
         variables = {**table(defaults, "env"), **table(step, "env")}
-        known = {
-            **values,
-            **{name: _filled(text, values) for name, text in _prefixed("env", variables).items()},
-        }
+        known = {**values, **_filled_each(_prefixed("env", variables), values)}
         action = str(step.get("uses", "")).partition("@")[0]
         if action.startswith("./") and depth < _MAX_NESTING:
             composite = top.at(action).yaml(top.at(action).first("action.yml") or "action.yaml")
-            inputs = {
-                name: _filled(text, known) for name, text in _prefixed("inputs", table(step, "with")).items()
-            }
+            inputs = _filled_each(_prefixed("inputs", table(step, "with")), known)
             inner = {**known, **_default_inputs(composite), **inputs}
             yield from _steps(top, origin, items(composite, "runs", "steps"), {}, inner, depth + 1)
-        text = "".join(strings(step, "run")) or _action_command(action, table(step, "with"))
+        text = string(step, "run") or _action_command(action, table(step, "with"))
         folder = value_at(step, "with", "working-directory") or settings.get("working-directory", ".")
         path = _filled(str(folder), known).replace("$PWD", ".")
         if text and re.match(r"(ba)?sh\b", str(settings.get("shell", "bash"))) and top.has_folder(path):
@@ -128,16 +116,12 @@ def _is_left_out(job_or_step: Mapping[str, Any]) -> bool:
 def _matrix_rows(matrix: Mapping[str, Any]) -> list[dict[str, str]]:
     """Each value appears in some row. All combinations would only repeat the same commands."""
     columns = {name: items(matrix, name) for name in matrix if name not in ("include", "exclude")}
-    first = {name: values[0] for name, values in columns.items() if values}
+    first = {}
     for name, values in columns.items():
-        first[name] = next((each for each in values if not re.search(_OTHER_SYSTEM, _text(each))), None)
+        first[name] = next((each for each in values if not re.search(_OTHER_SYSTEM, string(each))), None)
     rows = [{**first, name: value} for name, values in columns.items() for value in values]
     rows += [{**first, **table(row)} for row in items(matrix, "include")]
     return [_prefixed("matrix", row) for row in rows[:MAX_MATRIX_ROWS]] or [{}]
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else ""
 
 
 def _prefixed(prefix: str, values: Mapping[str, Any]) -> dict[str, str]:
@@ -157,10 +141,14 @@ def _filled(text: str, values: Mapping[str, str]) -> str:
     return _EXPRESSION.sub(lambda found: values.get(found[1].strip(), "$CI_EXPRESSION"), text)
 
 
+def _filled_each(texts: Mapping[str, str], values: Mapping[str, str]) -> dict[str, str]:
+    return {name: _filled(text, values) for name, text in texts.items()}
+
+
 def _action_command(action: str, inputs: Mapping[str, Any]) -> str:
     for toolchain in registry.TOOLCHAINS:
         if template := toolchain.ci_actions.get(action):
-            return filled_template(template, {name: _text(value) for name, value in inputs.items()})
+            return filled_template(template, {name: string(value) for name, value in inputs.items()})
     return ""
 
 
@@ -172,7 +160,7 @@ def _gitlab_jobs(top: Folder) -> Iterator[list[Proposal]]:
         if name.startswith(".") or name in _GITLAB_SETTINGS or "script" not in job:
             continue
         is_optional = job.get("allow_failure") == "true" or job.get("when") in ("manual", "never")
-        deploys = "environment" in job or script_names.publishes(f"{name} {_text(job.get('stage'))}")
+        deploys = "environment" in job or script_names.publishes(f"{name} {string(job, 'stage')}")
         if not is_optional and not deploys and "tags" not in strings(job, "only"):
             inherited = {**settings, **table(settings, "default"), **job}
             lines = [*_script_lines(inherited, "before_script"), *_script_lines(job, "script")]

@@ -22,7 +22,7 @@ _NO_CHECK = ("setup", "helper", "nothing")
 
 def programs(command: str, top: Folder) -> list[ProgramCall]:
     """The programs that it runs, directly or through scripts."""
-    return [call for line in calls.follow(command, top, "test") for call in line.programs()]
+    return calls.programs(command, top, "test")
 
 
 def pieces(command: str, top: Folder) -> list[str]:
@@ -39,11 +39,8 @@ def pieces(command: str, top: Folder) -> list[str]:
 
 def kind(command: str, top: Folder) -> CheckKind:
     """What it checks. Anything that we do not know counts as a test."""
-    kinds = {call.kind or "test" for call in _checking(command, top)}
-    for each in ("test", *CHECK_ORDER):
-        if each in kinds:
-            return each
-    return "test"
+    kinds: set[CheckKind] = {call.kind or "test" for call in _checking(command, top)}
+    return "test" if "test" in kinds else min(kinds, key=CHECK_ORDER.index, default="test")
 
 
 def signature(command: str, top: Folder) -> tuple[object, ...]:
@@ -82,12 +79,8 @@ def _test_files(call: ProgramCall) -> set[str]:
     named = [
         folder.at(word) for word in call.command.words[1:] if folder.has(word) or folder.has_folder(word)
     ]
-    own = (
-        name
-        for name in folder.files
-        if name.endswith(call.toolchain.suffixes) and registry.has_test_name(name)
-    )
-    return {path for path in map(folder.join, own) if any(each.contains(path) for each in named or [folder])}
+    own = registry.named_tests(folder, call.toolchain.suffixes)
+    return {path for path in own if any(each.contains(path) for each in named or [folder])}
 
 
 def linters(command: str, top: Folder) -> set[tuple[str, str]]:
@@ -102,9 +95,9 @@ def runs_all_tests_despite_failures(command: str, top: Folder) -> bool:
     runners = [call for call in checking if call.kind in ("test", None)]
     if len(runners) != 1 or runners[0] is not checking[-1]:
         return False
-    words = runners[0].command.words
-    if runners[0].tool and runners[0].tool.name.startswith("cargo"):
-        return "--no-fail-fast" in words
+    tool, words = runners[0].tool, runners[0].command.words
+    if tool and tool.keeps_going_with:
+        return tool.keeps_going_with in words
     return not any(map(_STOPS_AT_A_FAILURE.fullmatch, words))
 
 

@@ -68,8 +68,7 @@ def _ci_installs(jobs: Sequence[Sequence[Proposal]]) -> dict[str, list[Words]]:
     """By folder: the install commands of the CI jobs that check something."""
     installs: dict[str, list[Words]] = defaultdict(list)
     for job in jobs:
-        lines = [line for step in job for line in calls.follow(step.text, step.folder)]
-        programs = [call for line in lines for call in line.programs()]
+        programs = [call for step in job for call in calls.programs(step.text, step.folder)]
         if any(call.effect in CHECK_ORDER and call.kind != "build" for call in programs):
             for call in programs:
                 if call.effect == "setup":
@@ -95,8 +94,7 @@ def _consider_scripts(folder: Folder, selection: Selection) -> None:
 
 def _is_run(command: str, folder: Folder, selection: Selection) -> bool:
     adopted = {(run.call.folder.path, run.call.command.words) for run in selection.adopted.runs}
-    programs = [call for line in calls.follow(command, folder) for call in line.programs()]
-    return any((call.folder.path, call.command.words) in adopted for call in programs)
+    return any((call.folder.path, call.command.words) in adopted for call in calls.programs(command, folder))
 
 
 class _Projects:
@@ -105,7 +103,8 @@ class _Projects:
     def __init__(self, tree: FileTree, ci_installs: dict[str, list[Words]]) -> None:
         self._tree = tree
         self._ci_installs = ci_installs
-        self._hook_versions = hooks.pinned_versions(tree.folder(""))
+        self._top = tree.folder("")
+        self._hook_versions = hooks.pinned_versions(self._top)
         self._tests = [
             path for path in tree.paths if registry.is_test(path) and not re.search(_FOREIGN, path)
         ]
@@ -145,7 +144,7 @@ class _Projects:
 
     def folders(self) -> list[Folder]:
         """The top of the repository, then each project's folder. A workspace's packages follow it in order."""
-        ordered = {self._tree.folder(""): None}
+        ordered = {self._top: None}
         found = sorted(self.each(), key=lambda each: each[1].path)
         for _, folder, project in found:
             ordered |= dict.fromkeys((folder, *project.members))
@@ -162,9 +161,7 @@ class _Projects:
         text = " ".join(kept.spelled)
         for toolchain in registry.TOOLCHAINS:
             if involved := [each for each in call.walk() if each.toolchain is toolchain]:
-                project = self._nearest(call.folder.path, self._found[toolchain.name]) or self._tree.folder(
-                    ""
-                )
+                project = self._nearest(call.folder.path, self._found[toolchain.name]) or self._top
                 context = CommandContext(
                     folder=call.folder,
                     project=project,
@@ -181,9 +178,7 @@ class _Projects:
         """A project inside another is set up only if some check runs in it."""
         commands: list[SetupCommand] = []
         for _, folder, project in self.each():
-            is_outermost = not any(
-                each.path in self._manifest_folders for each in list(folder.and_parents())[1:]
-            )
+            is_outermost = not any(each.path in self._manifest_folders for each in folder.parents())
             is_checked = any(
                 folder.contains(path) for run in runs for path in (run.call.folder.path, *run.paths)
             )
@@ -218,10 +213,7 @@ class _Projects:
             project = self._nearest(test, self._found[toolchain.name]) or run.call.folder
             is_its_project = project.contains(run.call.folder.path) or any(map(project.contains, run.paths))
             is_in_its_workspace = self.is_member(project, run.call.folder)
-            if (
-                test.endswith(toolchain.suffixes)
-                and run.reaches(test)
-                and (is_its_project or is_in_its_workspace)
-            ):
+            is_run = test.endswith(toolchain.suffixes) and run.reaches(test)
+            if is_run and (is_its_project or is_in_its_workspace):
                 return True
         return False

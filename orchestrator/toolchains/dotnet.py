@@ -35,9 +35,8 @@ def _project(folder: Folder, ci_installs: Sequence[Words]) -> Subproject:
     name = _solution(folder) or next(each for each in projects if "/" not in each)
     target = shlex.quote(f"./{name}")
     checks = [(f"dotnet build {target}", name)]
-    if any(
-        re.search(_TEST_PROJECT, folder.text(each)) for each in (projects if _solution(folder) else [name])
-    ):
+    built = projects if _solution(folder) else [name]
+    if any(re.search(_TEST_PROJECT, folder.text(each)) for each in built):
         checks.append((f"dotnet test {target}", name))
     # It writes `obj/`, which is build output, so it runs for each commit. The packages come from NuGet's cache.
     return Subproject(
@@ -82,6 +81,8 @@ TOOLCHAIN = Toolchain(
     suffixes=(".cs", ".fs", ".vb"),
     manifests=r"[^/]+\.([cf]sproj|vbproj|slnx?)",
     install_inputs=r"Directory\.\w+\.props|packages\.lock\.json|global\.json|(?i:nuget\.config)",
+    folder_scoped=(".cs",),
+    check_settings=r".*\.runsettings",
     project=_project,
     has_projects_in_test_folders=True,
     tools=(

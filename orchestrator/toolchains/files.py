@@ -87,6 +87,10 @@ class Folder:
         parts = self.path.split("/") if self.path else []
         return (self.tree.folder("/".join(parts[:length])) for length in range(len(parts), -1, -1))
 
+    def parents(self) -> list["Folder"]:
+        """The folders above this one, nearest first."""
+        return list(self.and_parents())[1:]
+
     def contains(self, path: str) -> bool:
         """Whether `path`, from the top of the repository, is this folder or lies in it."""
         return not self.path or path == self.path or path.startswith(f"{self.path}/")
@@ -116,13 +120,17 @@ class Folder:
         return self.parsed(name, _load_yaml)
 
     def parsed(self, name: str, loads: Callable[[str], Any]) -> dict[str, Any]:
-        """The mapping that `loads` reads from a file. `loads` raises ValueError for a damaged one."""
         if name not in self._parsed:
-            try:
-                self._parsed[name] = table(loads(self.text(name)))
-            except (ValueError, RecursionError):
-                self._parsed[name] = {}
+            self._parsed[name] = parse_mapping(self.text(name), loads)
         return self._parsed[name]
+
+
+def parse_mapping(text: str, loads: Callable[[str], Any]) -> dict[str, Any]:
+    """The mapping that `loads` reads. It is empty for a damaged text, for which `loads` raises ValueError."""
+    try:
+        return table(loads(text.removeprefix("\ufeff")))
+    except (ValueError, RecursionError):
+        return {}
 
 
 def _load_yaml(text: str) -> Any:
@@ -159,3 +167,9 @@ def items(data: Any, *keys: str) -> list[Any]:
 def strings(data: Any, *keys: str) -> list[str]:
     """The strings among `items`."""
     return [each for each in items(data, *keys) if isinstance(each, str)]
+
+
+def string(data: Any, *keys: str) -> str:
+    """The string under these nested keys. Anything else reads as empty."""
+    found = value_at(data, *keys)
+    return found if isinstance(found, str) else ""

@@ -49,7 +49,8 @@ def _launcher(words: Words) -> Launcher | None:
     if words[0] not in ("env", "time", "exec", "nice", "xargs", "timeout", "valgrind", "xvfb-run"):
         return None
     start = shell.first_operand(words, 1, "-u -n -P -I -L -s -k")
-    start += words[0] == "timeout"  # its first operand is the time limit
+    if words[0] == "timeout":
+        start += 1  # its first operand is the time limit
     while start < len(words) and shell.is_assignment(words[start]):
         start += 1
     return Launcher(start)
@@ -64,7 +65,7 @@ def _called_shell_scripts(folder: Folder, words: Words) -> Sequence[Script] | No
     name = words[0] if "/" in words[0] else ""
     if words[0] in ("sh", "bash", "source", ".") and "-n" not in words[1:2]:
         operand = shell.first_operand(words, 1, "-o")
-        name = "".join(words[operand : operand + 1])
+        name = shell.word_at(words, operand)
         if any(re.fullmatch(r"-\w*c", word) for word in words[1:operand]):
             return [Script("", folder, name, "")]
     if not _is_shell_script(folder, name):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from orchestrator.toolchains.files import Folder, table
+from orchestrator.toolchains.files import Folder, parse_mapping
 from orchestrator.toolchains.home_files import HomeFiles, PackageCache
 from orchestrator.toolchains.model import SetupCommand, Subproject, Tool, Toolchain, Words
 from orchestrator.toolchains.reports import (
@@ -39,12 +39,7 @@ def _options(words: Words, report: str) -> ReportOptions:
 
 
 def _event(line: str) -> dict[str, Any]:
-    if not line.startswith("{") or '"Action":' not in line:
-        return {}
-    try:
-        return table(json.loads(line))
-    except (ValueError, RecursionError):
-        return {}
+    return parse_mapping(line, json.loads) if line.startswith("{") and '"Action":' in line else {}
 
 
 def _tests(output: str) -> Iterator[ReportedTest]:
@@ -55,7 +50,8 @@ def _tests(output: str) -> Iterator[ReportedTest]:
         event = _event(line)
         package, outcome = event.get("Package"), _OUTCOMES.get(str(event.get("Action")))
         if outcome and "Test" in event:
-            failed_packages |= {package} if outcome == "failed" else set()
+            if outcome == "failed":
+                failed_packages.add(package)
             yield ReportedTest(f"{package} > {event['Test']}", outcome)
         elif outcome == "failed" and package not in failed_packages:
             yield ReportedTest(f"{package} (does not build, or stopped early)", outcome)
@@ -98,6 +94,8 @@ TOOLCHAIN = Toolchain(
     suffixes=(".go",),
     manifests=r"go\.mod",
     install_inputs=r"go\.(sum|work)",
+    folder_scoped=(".go",),
+    check_settings=r"\.golangci\.\w+",
     project=_project,
     tools=(
         Tool("go test, benchmarks", "unsuitable", r"go test.* -(bench|fuzz)\S*"),

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from orchestrator.toolchains import registry, script_names
-from orchestrator.toolchains.files import Folder, items, strings, table
+from orchestrator.toolchains.files import Folder, items, string, strings, table
 from orchestrator.toolchains.model import CandidateCheck, NotAdopted, filled_template
 from orchestrator.toolchains.selection import Proposal
 
@@ -49,7 +49,7 @@ def pinned_versions(top: Folder) -> dict[str, str]:
 def _pre_commit_hooks(top: Folder) -> Iterator[tuple[str, dict[str, Any]]]:
     for repo in items(top.yaml(_PRE_COMMIT), "repos"):
         # `pre-commit autoupdate --freeze` pins a commit, and keeps its version in a comment.
-        pinned = "".join(strings(repo, "rev"))
+        pinned = string(repo, "rev")
         frozen = re.search(rf"{re.escape(pinned)}\W+# *(?:frozen: *)?(\S+)", top.text(_PRE_COMMIT))
         revision = re.fullmatch(_VERSION, pinned) or re.fullmatch(
             _VERSION, frozen[1] if pinned and frozen else ""
@@ -136,8 +136,8 @@ def _lefthook(top: Folder) -> Iterator[Proposal]:
     for stage in _STAGES if origin else ():
         hook = table(top.yaml(origin or ""), stage)
         for job in map(table, (*table(hook, "commands").values(), *items(hook, "jobs"))):
-            command, with_files = re.subn(r"""["']?\{\w*files\}["']?""", "", "".join(strings(job, "run")))
+            command, with_files = re.subn(r"""["']?\{\w*files\}["']?""", "", string(job, "run"))
             globs = [each for glob in strings(job, "glob") for each in _expanded(glob)]
-            folder = top.at("".join(strings(job, "root")))
+            folder = top.at(string(job, "root"))
             listing = _file_list(globs) if with_files else ""
             yield Proposal("hook", folder, command, origin or "", kind="lint", file_list=listing)

@@ -26,7 +26,7 @@ def _goals(goals: str) -> str:
 
 
 def _project(folder: Folder, ci_installs: Sequence[Words]) -> Subproject:
-    parents = [each for each in list(folder.and_parents())[1:] if "<module>" in each.text("pom.xml")]
+    parents = [each for each in folder.parents() if "<module>" in each.text("pom.xml")]
     if parents:
         return Subproject(workspace=parents[-1])
     program = "sh ./mvnw" if folder.has("mvnw") and not folder.tree.host.has_program("mvn") else "mvn"
@@ -62,6 +62,7 @@ TOOLCHAIN = Toolchain(
     suffixes=(".java", ".kt", ".groovy"),
     manifests=r"pom\.xml",
     test_files=r".*IT\.java|Test[A-Z].*\.java",
+    folder_scoped=(".java", ".kt"),
     project=_project,
     tools=(
         Tool("mvn deploy", "publish", rf"{_MVN}.* (deploy|release:\S+|site-deploy)"),

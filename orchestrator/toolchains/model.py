@@ -105,6 +105,9 @@ class Tool:
     """Matches the options that choose what it checks. Two runs that differ in them are different checks."""
     narrowing: str = ""
     """Matches the options with which a test runner runs only a small part of the tests."""
+
+    keeps_going_with: str = ""
+    """The option without which a test runner stops at its first failure."""
     must_split: bool = False
     """It has to be adapted to run in our trees, so a script that holds it cannot run whole."""
     covers_subfolders: bool = True
@@ -202,6 +205,18 @@ class Toolchain:
     """A pattern for the other files that decide what is installed, such as lock files."""
     test_files: str = ""
     """A pattern for the names of its test files, beyond those that all languages use."""
+
+    with_inline_tests_of: Callable[[str, str], str | None] | None = None
+    """For tests inside source files: gives one version's code with another's tests, or None if those are equal."""
+    folder_scoped: tuple[str, ...] = ()
+    """The endings of source files that use the others in their folder without importing them."""
+    check_settings: str = ""
+    """A pattern for the names of the files that only say how checks run."""
+    with_old_settings: Mapping[str, Callable[[str, str], str | None]] = field(default_factory=dict)
+    """By the name of a manifest that also says how checks run: given its old and new text, the text with the old
+    settings. None if they have not changed."""
+    local_dependencies: Mapping[str, str] = field(default_factory=dict)
+    """By the ending of a manifest's name: a pattern for the text before a dependency that is a folder."""
     needs_manifest: bool = True
     """False if its tests can run in a repository that has no manifest."""
     has_projects_in_test_folders: bool = False

@@ -109,6 +109,7 @@ TOOLCHAIN = Toolchain(
     suffixes=(".php",),
     manifests=r"composer\.json",
     install_inputs=r"composer\.lock",
+    check_settings=r"(phpunit|phpstan|psalm|phpcs)\..+",
     project=_project,
     tools=(
         Tool(

@@ -2,10 +2,11 @@
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 from orchestrator.toolchains import cmake, dotnet, generic, go, gradle, maven, node, php, python, ruby, rust
+from orchestrator.toolchains.files import Folder
 from orchestrator.toolchains.home_files import HomeFiles
 from orchestrator.toolchains.model import Toolchain
 
@@ -38,6 +39,15 @@ FIXED_VARIABLES = {name: value for each in TOOLCHAINS for name, value in each.fi
 HOME_FILES = tuple(each.home for each in TOOLCHAINS)
 SOURCE_SUFFIXES = _joined(each.suffixes for each in TOOLCHAINS)
 
+FOLDER_SCOPED_SUFFIXES = _joined(each.folder_scoped for each in TOOLCHAINS)
+WITH_OLD_SETTINGS = {name: restore for each in TOOLCHAINS for name, restore in each.with_old_settings.items()}
+WITH_INLINE_TESTS_OF = {
+    suffix: each.with_inline_tests_of
+    for each in TOOLCHAINS
+    for suffix in each.suffixes
+    if each.with_inline_tests_of
+}
+
 _TEST_NAME = r"(test_.*|tests?|.*[._-](test|spec)s?|.*[a-z]Tests?)\.\w+"
 _TEST_FOLDER = r"(^|/)(tests?|__tests__|spec)/"
 _TEST_DATA_FOLDER = r"(^|/)(e2e|testdata|(__)?fixtures(__)?|__snapshots__|__mocks__)/|[a-z.]Tests?/"
@@ -58,6 +68,21 @@ def affects_install(path: str) -> bool:
     """Whether a change to this file calls for dependencies to be installed again: a manifest or a lock file."""
     inputs = _file_pattern(*(each.install_inputs for each in TOOLCHAINS))
     return is_manifest(path) or bool(inputs.search(path))
+
+
+def is_check_settings(path: str) -> bool:
+    """Whether all of this file says how checks run."""
+    names = _file_pattern(*(each.check_settings for each in TOOLCHAINS))
+    return bool(names.fullmatch(posixpath.basename(path)))
+
+
+def local_packages(top: Folder, manifest: str) -> Iterator[Folder]:
+    """Folders of the project that a manifest names as dependencies. Installing may copy their sources."""
+    home = top.at(posixpath.dirname(manifest))
+    for ending, start in (pair for each in TOOLCHAINS for pair in each.local_dependencies.items()):
+        if manifest.endswith(ending):
+            named = map(home.at, re.findall(rf"(?m)(?:{start})([\w./-]+)", top.text(manifest)))
+            yield from (package for package in named if package != home and package.files)
 
 
 def dependency_folders_beside(paths: Iterable[str]) -> list[str]:
@@ -90,10 +115,20 @@ def has_test_name(path: str) -> bool:
     return path.endswith(SOURCE_SUFFIXES) and bool(names.fullmatch(posixpath.basename(path)))
 
 
+def named_tests(folder: Folder, suffixes: tuple[str, ...]) -> list[str]:
+    """The paths of one language's files in a folder that are named as tests."""
+    return [folder.join(name) for name in folder.files if name.endswith(suffixes) and has_test_name(name)]
+
+
 def is_test(path: str) -> bool:
     """Whether this is source code that holds tests, going by its name or its folder."""
     in_test_folder = path.endswith(SOURCE_SUFFIXES) and bool(re.search(_TEST_FOLDER, path))
     return has_test_name(path) or (in_test_folder and posixpath.basename(path) not in _TEST_SUPPORT)
+
+
+def may_hold_tests(path: str) -> bool:
+    """Whether this is a test, or a source file of a language that keeps tests beside the code."""
+    return is_test(path) or path.endswith(tuple(WITH_INLINE_TESTS_OF))
 
 
 def is_for_tests(path: str) -> bool:

@@ -34,8 +34,6 @@ class ReportRequest:
     """Helpers to write into the report folder first, by name."""
     tree_reports: tuple[str, ...] = ()
     """Globs, from the top of the tree, for reports that a runner will write there rather than in the folder."""
-    runners: tuple[str, ...] = ()
-    """The test runners that the command was seen to start. Empty if it starts none that we know."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +80,6 @@ def request_reports(
     variables: dict[str, str] = {}
     helpers: dict[str, str] = {}
     globs: list[str] = []
-    runners: list[str] = []
     numbers = itertools.count()
     for line in calls.follow(command, FileTree(files, read, _ANY_HOST).folder(""), "test"):
         for outer in line.calls:
@@ -90,7 +87,6 @@ def request_reports(
                 options = reader.options(
                     call.command.words, f"{report_folder}/{_stem(reader)}-{next(numbers)}"
                 )
-                runners += [reader.tool] if call.tool else []
                 helpers |= options.files
                 globs += map(call.folder.join, options.tree_reports)
                 if options.arguments and separator is not None and outer.typed.ends:
@@ -100,7 +96,7 @@ def request_reports(
     for place, arguments in sorted(insertions, reverse=True):
         command = f"{command[:place]} {arguments}{command[place:]}"
     merged = {name: _added_to(name, value, environment) for name, value in variables.items()}
-    return ReportRequest(command, merged, helpers, tuple(dict.fromkeys(globs)), tuple(dict.fromkeys(runners)))
+    return ReportRequest(command, merged, helpers, tuple(dict.fromkeys(globs)))
 
 
 def _runner_calls(

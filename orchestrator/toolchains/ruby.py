@@ -34,13 +34,9 @@ _RAKE_TASKS = {"spec": "rspec", "rubocop": "rubocop", "standard": "standardrb"}
 _LOAD_TESTS = 'Dir["test/**/{*_test,test_*}.rb"].sort.each { |file| require "./#{file}" }'
 _RUN_MINITEST = f"ruby -Ilib -Itest -e '{_LOAD_TESTS}' -- -v"
 _LETTERS: dict[str, Outcome] = {
-    ".": "passed",
-    "N": "passed",
-    "F": "failed",
-    "E": "failed",
-    "S": "skipped",
-    "P": "skipped",
-    "O": "skipped",
+    **dict.fromkeys(".N", "passed"),
+    **dict.fromkeys("FE", "failed"),
+    **dict.fromkeys("SPO", "skipped"),
 }
 _RSPEC_OUTCOMES: dict[str, Outcome] = {"passed": "passed", "pending": "skipped"}
 
@@ -116,11 +112,6 @@ def _test_unit_tests(output: str) -> Iterator[ReportedTest]:
             yield ReportedTest(f"{test_class}#{line[2]}", _LETTERS[line[3]])
 
 
-def _minitest_or_test_unit_tests(output: str) -> Iterator[ReportedTest]:
-    yield from _minitest_tests(output)
-    yield from _test_unit_tests(output)
-
-
 def _minitest_counts(output: str) -> Iterator[Counts]:
     """test-unit prints the same summary, with other words for a skip."""
     for line in lines_matching(r"(\d+) (?:runs|tests), \d+ assertions, (.*)", output):
@@ -156,6 +147,7 @@ TOOLCHAIN = Toolchain(
     manifests=r"Gemfile|[^/]+\.gemspec",
     install_inputs=r"Gemfile\.lock|\.ruby-version",
     needs_manifest=False,
+    check_settings=r"\.rspec|\.rubocop.*\.yml",
     project=_project,
     tools=(
         Tool("rspec", "test"),
@@ -170,7 +162,10 @@ TOOLCHAIN = Toolchain(
     task_runners=(TaskRunner(lambda folder: (), _called_by_rake),),
     result_readers=(
         ResultReader(
-            "minitest", _minitest_options, read_output=_minitest_or_test_unit_tests, count=_minitest_counts
+            "minitest",
+            _minitest_options,
+            read_output=lambda output: (*_minitest_tests(output), *_test_unit_tests(output)),
+            count=_minitest_counts,
         ),
         ResultReader("rspec", _rspec_options, read_report=_read_rspec, count=_rspec_counts),
     ),

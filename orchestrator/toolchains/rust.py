@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from orchestrator.toolchains.files import Folder, table
+from orchestrator.toolchains.files import Folder, strings
 from orchestrator.toolchains.home_files import HomeFiles, PackageCache
 from orchestrator.toolchains.model import SetupCommand, Subproject, Tool, Toolchain, Words
 from orchestrator.toolchains.reports import (
@@ -24,23 +24,20 @@ _SELECTORS = (
 _OUTCOMES: dict[str, Outcome] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
 
 
-def with_new_inline_tests(path: str, old: str, new: str) -> str | None:
-    """A file's old code with its new module of tests, which by custom comes last. None if that is unchanged."""
-    before, after = (
-        re.split(r"(?=#\[cfg\(test\)\]\s*mod \w+\s*\{)", text, maxsplit=1) for text in (old, new)
+def with_inline_tests_of(code: str, tests: str) -> str | None:
+    """By custom, a file's module of tests comes last."""
+    own, other = (
+        re.split(r"(?=#\[cfg\(test\)\]\s*mod \w+\s*\{)", text, maxsplit=1) for text in (code, tests)
     )
-    has_new_tests = path.endswith(".rs") and after[1:] and after[1:] != before[1:]
-    return f"{before[0]}\n{after[1]}" if has_new_tests else None
+    return f"{own[0]}\n{other[1]}" if other[1:] and other[1:] != own[1:] else None
 
 
 def _project(folder: Folder, ci_installs: Sequence[Words]) -> Subproject:
     workspace = next(
         (each for each in folder.and_parents() if "workspace" in each.toml("Cargo.toml")), folder
     )
-    excluded = table(workspace.toml("Cargo.toml"), "workspace").get("exclude")
-    if workspace != folder and workspace.route_to(folder) not in (
-        excluded if isinstance(excluded, list) else ()
-    ):
+    excluded = strings(workspace.toml("Cargo.toml"), "workspace", "exclude")
+    if workspace != folder and workspace.route_to(folder) not in excluded:
         return Subproject(workspace=workspace)
     checks = [("cargo test --workspace", "Cargo.toml")]
     if settings := folder.first("clippy.toml", ".clippy.toml"):
@@ -77,12 +74,15 @@ TOOLCHAIN = Toolchain(
     suffixes=(".rs",),
     manifests=r"Cargo\.toml",
     install_inputs=r"Cargo\.lock|rust-toolchain(\.toml)?",
+    with_inline_tests_of=with_inline_tests_of,
+    check_settings=r"\.?(rustfmt|clippy)\.(ini|toml)",
     project=_project,
     tools=(
         Tool(
             "cargo for another platform",
             "unsuitable",
             r"cargo (\+(?!stable)\S+|.*--target[ =]\S+|bench|miri)",
+            keeps_going_with="--no-fail-fast",
         ),
         Tool("cargo test, build only", "build", rf"{_CARGO} test.* --no-run"),
         Tool(
@@ -91,6 +91,7 @@ TOOLCHAIN = Toolchain(
             rf"{_CARGO} test",
             selectors=_SELECTORS,
             narrowing=r"--(doc|lib|bins?|test|examples?)|-p",
+            keeps_going_with="--no-fail-fast",
         ),
         Tool("cargo build", "build", rf"{_CARGO} (build|check)", selectors=_SELECTORS),
         Tool("cargo doc", "lint", rf"{_CARGO} doc"),

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 _PLAIN = r"""'[^']*+'|\\.|[^()']"""
 _SUBSTITUTION = rf"\$\((?:{_PLAIN}|\((?:{_PLAIN}|\((?:{_PLAIN})*+\))*+\))*+\)|`[^`]*+`"
@@ -162,10 +163,15 @@ def _command(tokens: list[re.Match[str]]) -> SimpleCommand:
     return SimpleCommand(spelled, tuple(assignments), tuple(outputs), ends)
 
 
+def word_at(words: Sequence[str], index: int) -> str:
+    """An empty string past the last word."""
+    return words[index] if index < len(words) else ""
+
+
 def option_values(words: Sequence[str], *names: str) -> list[str]:
     """The values of an option, whether written `--name value` or `--name=value`."""
     values = []
-    for word, following in zip(words, [*words[1:], ""], strict=False):
+    for word, following in pairwise((*words, "")):
         name, equals, value = word.partition("=")
         if name in names:
             values.append(value if equals else following)

@@ -209,7 +209,9 @@ def _called_by_task(folder: Folder, words: Words) -> Sequence[Script] | None:
                 place = "".join(f"cd {shlex.quote(each)} && " for each in strings(task, "dir"))
                 lines += [_fill_braces(place + command, variables) for command in commands]
             environment = {**table(taskfile, "env"), **table(task, "env")}
-            exports = {each: _fill_braces(f"{{{{{each}}}}}", environment) for each in environment}
+            exports = {
+                each: text if isinstance(text, str) else _UNKNOWN for each, text in environment.items()
+            }
             is_missing = not folder.tree.host.has_program("task")
             text = _script_text(exports, [], lines)
             scripts.append(Script(called, folder, text, folder.join(name), must_split=is_missing))

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 from orchestrator.toolchains import registry
@@ -52,7 +53,7 @@ def _is_one_test_file(path: str) -> bool:
 
 
 def _existing_paths(words: Sequence[str], folder: Folder) -> Iterator[str]:
-    for previous, word in zip(("", *words), words, strict=False):
+    for previous, word in pairwise(("", *words)):
         # A glob, or Go's `./...`, stands for the folder that it starts in.
         start, *rest = re.split(r"[*{]|\.\.\.", word.partition("::")[0])
         path = posixpath.dirname(start) if rest else start
@@ -115,9 +116,6 @@ def _covering_tests(earlier: Sequence[ToolRun], new: ToolRun) -> ToolRun | None:
     alike = [old for old in earlier if old.call.kind == "test" and is_alike(old) and not old.picks_few_tests]
     if not alike:
         return None
-    folder = new.call.folder
-    tests = [
-        folder.join(name) for name in folder.files if name.endswith(suffixes) and registry.has_test_name(name)
-    ]
+    tests = registry.named_tests(new.call.folder, suffixes)
     reached = sum(any(old.reaches(path) for old in alike) for path in tests)
     return alike[0] if 2 * reached >= len(tests) else None

@@ -4,7 +4,6 @@ import pytest
 
 from orchestrator.core import diffs
 from orchestrator.core.work import Check
-from orchestrator.toolchains import check_files
 
 
 @pytest.mark.parametrize(
@@ -19,15 +18,6 @@ from orchestrator.toolchains import check_files
 def test_a_failure_is_traced_to_its_file(name, file):
     check = Check(outcome="failed", failures=(name,))
     assert check.fails_in([file]) and not check.fails_in([file.replace("a.", "aa."), "a.py"])
-
-
-def test_rusts_inline_tests_are_tried_on_the_old_code():
-    tests = "#[cfg(test)]\nmod tests { new }"
-    assert (
-        check_files.with_rust_tests_of("bug\n#[cfg(test)]\nmod tests {}", f"fix\n{tests}")
-        == f"bug\n\n{tests}"
-    )
-    assert check_files.with_rust_tests_of(f"bug\n{tests}", f"fix\n{tests}") is None
 
 
 def diff(path, old, new):

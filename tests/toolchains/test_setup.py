@@ -5,7 +5,7 @@ import json
 import pytest
 
 from orchestrator.toolchains import registry
-from orchestrator.toolchains.rust import with_new_inline_tests
+from orchestrator.toolchains.rust import with_inline_tests_of
 from tests.toolchains.trees import checks, detected, package, setup, workflow
 
 NODE = {"package.json": package("a", test="jest")}
@@ -111,7 +111,5 @@ def test_a_lock_file_affects_installing_but_is_no_manifest():
 
 def test_rusts_inline_tests_are_tried_on_the_old_code():
     tests = "#[cfg(test)]\nmod tests { new }"
-    assert (
-        with_new_inline_tests("a.rs", "bug\n#[cfg(test)]\nmod tests {}", f"fix\n{tests}") == f"bug\n\n{tests}"
-    )
-    assert with_new_inline_tests("a.rs", f"bug\n{tests}", f"fix\n{tests}") is None
+    assert with_inline_tests_of("bug\n#[cfg(test)]\nmod tests {}", f"fix\n{tests}") == f"bug\n\n{tests}"
+    assert with_inline_tests_of(f"bug\n{tests}", f"fix\n{tests}") is None

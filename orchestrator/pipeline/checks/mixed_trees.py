@@ -8,11 +8,10 @@ from functools import cached_property
 from orchestrator.core.work import Commit, Work
 from orchestrator.pipeline.checks.planner import CheckPlan
 from orchestrator.system.git.repository import Repository
-from orchestrator.toolchains import check_files, commands, registry
+from orchestrator.toolchains import commands, registry
 
 Entry = tuple[str, str] | None
 """A file's mode and object id, or None where it is to be removed."""
-_SHARE_CODE_BY_FOLDER = (".go", ".java", ".kt", ".cs")
 
 
 @dataclass(frozen=True)
@@ -57,11 +56,7 @@ class MixedTrees:
     def tests_changed_since(self, attempt: Work) -> tuple[list[str], list[str]]:
         """Of the test files that an earlier try wrote: those that now differ, and those that are gone."""
         before, tried = (self._repository.files(each.tree) for each in (attempt.base, attempt.head))
-        own = (
-            path
-            for path, _ in tried.items() - before.items()
-            if registry.is_test(path) or path.endswith(".rs")
-        )
+        own = (path for path, _ in tried.items() - before.items() if registry.may_hold_tests(path))
         changed = sorted(path for path in own if self._new.get(path) != tried[path])
         return changed, [path for path in changed if path not in self._new and registry.has_test_name(path)]
 
@@ -79,9 +74,9 @@ class MixedTrees:
         for path in (path for path in self.changed if path in self._new):
             if registry.is_for_tests(path):
                 changes[path] = self._new[path]
-            elif spliced := self._rust_file(path, code=self._work.base, tests=self._work.head):
+            elif spliced := self._with_inline_tests(path, code=self._work.base, tests=self._work.head):
                 changes[path] = spliced
-        tests = [path for path in changes if registry.is_test(path) or path.endswith(".rs")]
+        tests = [path for path in changes if registry.may_hold_tests(path)]
         return (
             self._mixed(self._work.base, changes, tests, narrow)
             if tests or (changes and not narrow)
@@ -91,7 +86,7 @@ class MixedTrees:
     def own_tests(self) -> MixedTree | None:
         """The work, with no other tests than those that it adds or changes. None if there are none."""
         changes: dict[str, Entry] = {path: self._new[path] for path in self.changed if path in self._new}
-        tests = [path for path in changes if registry.is_test(path) or path.endswith(".rs")]
+        tests = [path for path in changes if registry.may_hold_tests(path)]
         return self._mixed(self._work.head, changes, tests, narrow=True) if tests else None
 
     @cached_property
@@ -100,7 +95,7 @@ class MixedTrees:
         for path in self.changed:
             if registry.is_for_tests(path):
                 found[path] = self._old.get(path)
-            elif spliced := self._rust_file(path, code=self._work.head, tests=self._work.base):
+            elif spliced := self._with_inline_tests(path, code=self._work.head, tests=self._work.base):
                 found[path] = spliced
         return found
 
@@ -109,31 +104,29 @@ class MixedTrees:
         plan, found = self._base_plan, dict[str, Entry]()
         scripts = {path for check in plan.checks for path in commands.scripts(check.command, plan.top)}
         for path in self.changed:
-            is_script = (
-                path in scripts
-                and not check_files.may_hold_settings(path)
-                and not registry.has_test_name(path)
-            )
+            restore = registry.WITH_OLD_SETTINGS.get(posixpath.basename(path))
+            is_script = path in scripts and not restore and not registry.has_test_name(path)
             is_new_package = (
                 path.endswith("/__init__.py") and registry.is_for_tests(path) and path not in self._old
             )
             if (
                 is_script
-                or check_files.is_settings_file(path)
+                or registry.is_check_settings(path)
                 or (is_new_package and self._text(self._new, path))
             ):
                 found[path] = self._old.get(path)
-            elif check_files.may_hold_settings(path) and path in self._new:
+            elif restore and path in self._new:
                 old, new = self._text(self._old, path), self._text(self._new, path)
-                if (restored := check_files.with_old_settings(path, old, new)) is not None:
+                if (restored := restore(old, new)) is not None:
                     found[path] = self._repository.write_blob(restored) if path in self._old else None
         return found
 
-    def _rust_file(self, path: str, code: Commit, tests: Commit) -> Entry:
-        if not (path.endswith(".rs") and path in self._old and path in self._new):
+    def _with_inline_tests(self, path: str, code: Commit, tests: Commit) -> Entry:
+        splice = registry.WITH_INLINE_TESTS_OF.get(posixpath.splitext(path)[1])
+        if not (splice and path in self._old and path in self._new):
             return None
         texts = (self._repository.read(each.tree, path) for each in (code, tests))
-        spliced = check_files.with_rust_tests_of(*texts)
+        spliced = splice(*texts)
         return self._repository.write_blob(spliced) if spliced else None
 
     def _text(self, entries: Mapping[str, tuple[str, str]], path: str) -> str:
@@ -150,7 +143,9 @@ class MixedTrees:
         others = [path for path in self._repository.files(start.tree) if registry.has_test_name(path)]
         entries = {path: entry for path in tests if (entry := changes[path])}
         mentions = "\n".join((self._base_plan.command, *(self._text(entries, path) for path in entries)))
-        folders = {posixpath.dirname(path) for path in tests if path.endswith(_SHARE_CODE_BY_FOLDER)}
+        folders = {
+            posixpath.dirname(path) for path in tests if path.endswith(registry.FOLDER_SCOPED_SUFFIXES)
+        }
         # A file that is named as a test may also be a helper of other tests.
         edited = [_stem(path) for path in tests if path in self._old]
         users = self._repository.files_with(start.tree, edited) if edited else set()

@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from orchestrator.core.work import FROM_CONFIG, FROM_PLAN, FROM_SCOUT, CheckPart, Commands, Commit
 from orchestrator.system import pythons
 from orchestrator.system.git.repository import Repository
-from orchestrator.toolchains import check_files, commands, detection, registry
+from orchestrator.toolchains import commands, detection, registry
 from orchestrator.toolchains.files import FileTree, Folder
 from orchestrator.toolchains.model import CandidateCheck, Detection, SetupCommand
 
@@ -98,7 +98,7 @@ class CheckPlanner:
         """Changes with `more`, and with every file that decides what is installed."""
         entries, top = self._repository.files(commit.tree), self.top(commit.tree)
         paths = list(filter(registry.affects_install, entries))
-        packages = [package for path in paths for package in check_files.local_packages(top, path)]
+        packages = [package for path in paths for package in registry.local_packages(top, path)]
         paths += [package.join(name) for package in packages for name in package.files]
         return hashlib.sha256(ascii((more, [(path, entries[path]) for path in paths])).encode()).hexdigest()[
             :20

@@ -14,6 +14,8 @@ _UPDATES_SNAPSHOTS = r"-u|--ci=false"
 _CONFIGS = r"(-c|-p|--config|--project|--selectProjects|--env)[ =]\S+"
 _MANAGER = r"(npm|pnpm|yarn|bun)"
 
+_ON_PATH = ("node", "npm", "npx", "bunx", "deno", "make", "bash", "sh", "just", "task")
+
 _TOOLS = (
     Tool("node --test", "test", r"(node|tsx)( \S+)*? --test", not_with="--test-update-snapshots"),
     Tool("bun test", "test", not_with=_UPDATES_SNAPSHOTS),
@@ -142,25 +144,19 @@ def _launcher(words: Words) -> Launcher | None:
 def _adapt(command: str, context: CommandContext) -> str:
     """Run the project's package manager at its pinned version, and its tools from its own packages."""
     program, _, rest = command.partition(" ")
-    manager = packages.manager(context.project)
     if program == "pnpm":
         rest = re.sub(r"^test(?= |$)", "run test", rest)  # so that it passes our options on to the runner
     if program in ("pnpm", "yarn", "bun"):
         return f"{packages.program(context.project, program)} {rest}"
-    if (
-        program in ("node", "npm", "npx", "bunx", "deno", "make", "bash", "sh", "just", "task")
-        or "/" in program
-    ):
+    if program in _ON_PATH or "/" in program:
         return command
     is_tool = any(re.match(rf"({tool.starts or tool.name})( |$)", command) for tool in _TOOLS)
     if not (is_tool or _launcher(command.split()) or packages.provides_program(context.folder, program)):
         return command
     # Only Yarn can find a program that it has not unpacked into node_modules.
-    return (
-        f"{packages.program(context.project, 'yarn')} {command}"
-        if manager == "yarn"
-        else f"npx --no -- {command}"
-    )
+    if packages.manager(context.project) == "yarn":
+        return f"{packages.program(context.project, 'yarn')} {command}"
+    return f"npx --no -- {command}"
 
 
 TOOLCHAIN = Toolchain(
@@ -171,6 +167,13 @@ TOOLCHAIN = Toolchain(
         r"package-lock\.json|npm-shrinkwrap\.json|pnpm-(lock|workspace)\.yaml|yarn\.lock|bun\.lockb?"
         r"|\.npmrc|\.yarnrc(\.yml)?|bunfig\.toml|\.pnpmfile\.cjs|patches/[^/]+\.patch"
     ),
+    check_settings=(
+        r"(jest|vite|vitest|karma|playwright|ava|eslint|prettier|stylelint|babel)\.(config|conf|setup|workspace)\..+"
+        r"|setupTests\.\w+|\.(mocha|eslint|prettier|stylelint|nyc|c8|oxlint)rc(\.\w+)?|\.(eslint|prettier)ignore"
+        r"|[jt]sconfig.*\.json|biome\.jsonc?|bunfig\.toml|\.npmrc"
+    ),
+    with_old_settings={packages.MANIFEST: packages.with_old_settings},
+    local_dependencies={packages.MANIFEST: '"file:'},
     needs_manifest=False,
     project=_project,
     tools=_TOOLS,

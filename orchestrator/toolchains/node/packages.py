@@ -2,13 +2,14 @@
 
 import fnmatch
 import graphlib
+import json
 import posixpath
 import re
 import shlex
 from collections.abc import Iterator
 
 from orchestrator.toolchains import shell
-from orchestrator.toolchains.files import Folder, strings, table
+from orchestrator.toolchains.files import Folder, parse_mapping, string, strings, table
 from orchestrator.toolchains.model import SetupCommand
 
 MANIFEST = "package.json"
@@ -24,11 +25,25 @@ _PNPM_BY_LOCK_FORMAT = {"5": "7", "6": "8"}
 _LIFECYCLE = ("postinstall", "prepare")
 _INSTALLS_HOOKS = r"husky|lefthook|simple-git-hooks|git config|pre-commit install"
 
+_CHECK_SETTINGS = ("jest", "mocha", "ava", "tap", "c8", "nyc", "eslintConfig", "prettier", "xo", "standard")
+
 
 def scripts(folder: Folder) -> dict[str, str]:
     return {
         name: text for name, text in table(folder.json(MANIFEST), "scripts").items() if isinstance(text, str)
     }
+
+
+def with_old_settings(old: str, new: str) -> str | None:
+    """The new manifest with the old scripts and tool settings. None if it has them already."""
+    before, after = parse_mapping(old, json.loads), parse_mapping(new, json.loads)
+    restored = {key: value for key, value in after.items() if key not in _CHECK_SETTINGS}
+    restored |= {key: before[key] for key in _CHECK_SETTINGS if key in before}
+    if old_scripts := table(before, "scripts"):
+        hooks = {prefix + name for name in old_scripts for prefix in ("pre", "post")}
+        added = {name: text for name, text in table(after, "scripts").items() if name not in hooks}
+        restored["scripts"] = added | old_scripts
+    return None if restored == after else json.dumps(restored, indent=2, ensure_ascii=False) + "\n"
 
 
 def _dependencies(folder: Folder) -> list[str]:
@@ -71,7 +86,7 @@ def _is_member(workspace: Folder, folder: Folder) -> bool:
 
 def workspace_of(folder: Folder) -> Folder:
     """The folder that installs this package's dependencies. That may be its own."""
-    return next((each for each in list(folder.and_parents())[1:] if _is_member(each, folder)), folder)
+    return next((each for each in folder.parents() if _is_member(each, folder)), folder)
 
 
 def _nested_packages(folder: Folder) -> list[str]:
@@ -97,7 +112,7 @@ def own_files(folder: Folder) -> list[str]:
 
 def _pin(workspace: Folder) -> tuple[str, str]:
     """The name and version in `packageManager`, or empty strings."""
-    text = "".join(strings(workspace.json(MANIFEST), "packageManager"))
+    text = string(workspace.json(MANIFEST), "packageManager")
     found = re.match(r"(npm|pnpm|yarn|bun)@(\d[\w.-]*)", text)
     return (found[1], found[2]) if found else ("", "")
 
@@ -124,13 +139,11 @@ def program(folder: Folder, name: str) -> str:
         return f"npx --yes --package @yarnpkg/cli-dist@{version or '4'} yarn"
     if name == "yarn":
         version = ""  # Yarn 1 no longer changes, and hands over to the release that `yarnPath` names
-    lock_format = (
-        re.match(r"lockfileVersion: '?(\d+)", workspace.text("pnpm-lock.yaml")) if name == "pnpm" else None
-    )
-    version = version or _PNPM_BY_LOCK_FORMAT.get(lock_format[1] if lock_format else "", "")
+    if name == "pnpm" and (lock := re.match(r"lockfileVersion: '?(\d+)", workspace.text("pnpm-lock.yaml"))):
+        version = version or _PNPM_BY_LOCK_FORMAT.get(lock[1], "")
     if not version and host.has_program(name):
         return name
-    return f"npx --yes {name}@{version or {'pnpm': '10'}.get(name, '1')}"
+    return f"npx --yes {name}@{version or ('10' if name == 'pnpm' else '1')}"
 
 
 def run_script(folder: Folder, script: str) -> str:

@@ -46,18 +46,18 @@ def _called_by_manager(folder: Folder, words: Words) -> Sequence[Script] | None:
     own = list(words[: words.index("--")] if "--" in words else words)
     with_value = f"{_WITH_VALUE} -w" if manager == "npm" else _WITH_VALUE
     index = shell.first_operand(own, 1, with_value)
-    is_run = own[index : index + 1] in (["run"], ["run-script"])
+    is_run = shell.word_at(own, index) in ("run", "run-script")
     name_index = shell.first_operand(own, index + 1, with_value) if is_run else index
     # Only npm reads options of its own after the script's name.
     options = own if manager == "npm" else own[:name_index]
     for place in shell.option_values(options, *_FOLDER_OPTIONS)[:1]:
         folder = folder.at(place)
     filters = shell.option_values(options, *_FILTER_OPTIONS, "-w" if manager == "npm" else "")
-    if manager == "yarn" and own[index : index + 1] == ["workspace"]:
+    if manager == "yarn" and shell.word_at(own, index) == "workspace":
         return _in_packages(folder, own[index + 2 :], own[index + 1 : index + 2])
-    if filters or _EVERY_PACKAGE & set(options) or own[index : index + 1] == ["workspaces"]:
+    if filters or _EVERY_PACKAGE & set(options) or shell.word_at(own, index) == "workspaces":
         return _in_packages(folder, [word for word in own[index:] if word not in _BUILT_IN], filters)
-    name = "".join(own[name_index : name_index + 1])
+    name = shell.word_at(own, name_index)
     if not name or (not is_run and _is_built_in(manager, name)):
         return None
     after_name = [word for word in words[name_index + 1 :] if word != "--"]

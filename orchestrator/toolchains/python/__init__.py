@@ -2,10 +2,11 @@
 
 import re
 import shlex
+import tomllib
 from collections.abc import Iterator, Sequence
 
 from orchestrator.toolchains import shell
-from orchestrator.toolchains.files import Folder, table
+from orchestrator.toolchains.files import Folder, parse_mapping, table
 from orchestrator.toolchains.home_files import HomeFiles, PackageCache
 from orchestrator.toolchains.model import CommandContext, Launcher, Subproject, Tool, Toolchain, Words
 from orchestrator.toolchains.python import installing, runners, tasks, tox
@@ -28,6 +29,8 @@ _LINTERS = (
 )
 _FORMATTERS = ("black", "isort", "yapf")
 _TYPE_CHECKERS = ("mypy", "pyright", "basedpyright")
+
+_PACKAGING_TOOLS = ("poetry", "uv", "pdm", "setuptools", "setuptools_scm", "hatch", "flit", "maturin")
 
 _TOOLS = (
     Tool(
@@ -120,13 +123,20 @@ def _checks_from_settings(folder: Folder) -> Iterator[tuple[str, str]]:
     return ((command, origin) for command, origin in found.items() if origin)
 
 
+def _with_old_settings(old: str, new: str) -> str | None:
+    """The old pyproject.toml as a whole, if the settings of any tool that may check have changed."""
+
+    def settings(text: str) -> dict[str, object]:
+        tools = table(parse_mapping(text, tomllib.loads), "tool")
+        return {name: value for name, value in tools.items() if name not in _PACKAGING_TOOLS}
+
+    return None if settings(old) == settings(new) else old
+
+
 def _standard_tests(folder: Folder, ci_installs: Sequence[Words]) -> Iterator[tuple[str, str]]:
     nested = installing.nested_projects(folder)
-    tests = [
-        name
-        for name in installing.test_files(folder)
-        if not name.startswith(tuple(f"{each}/" for each in nested))
-    ]
+    inside_nested = tuple(f"{each}/" for each in nested)
+    tests = [name for name in installing.test_files(folder) if not name.startswith(inside_nested)]
     if not tests:
         return
     if folder.has("manage.py") and _needs_collected_files(folder):
@@ -137,10 +147,8 @@ def _standard_tests(folder: Folder, ci_installs: Sequence[Words]) -> Iterator[tu
     # pytest does not look for tests in a file that is only called `tests.py`.
     has_usual_names = any(re.search(r"(^|/)test_[^/]*$|_test\.py$", name) for name in tests)
     arguments = [f"--ignore={each}" for each in nested] if has_usual_names else tests
-    yield (
-        shlex.join(["python3", "-m", "pytest", "-q", *arguments]),
-        folder.first("pyproject.toml") or tests[0],
-    )
+    origin = folder.first("pyproject.toml") or tests[0]
+    yield shlex.join(["python3", "-m", "pytest", "-q", *arguments]), origin
 
 
 def _needs_collected_files(folder: Folder) -> bool:
@@ -150,7 +158,7 @@ def _needs_collected_files(folder: Folder) -> bool:
 
 
 def _launcher(words: Words) -> Launcher | None:
-    program, second = words[0], "".join(words[1:2])
+    program, second = words[0], shell.word_at(words, 1)
     if re.fullmatch(_PYTHON, program) or (program, second) == ("coverage", "run"):
         start = 2 if program == "coverage" else 1
         operand = shell.first_operand(words, start, "-W -X --source --rcfile --include --omit")
@@ -235,6 +243,12 @@ TOOLCHAIN = Toolchain(
         r"(uv|poetry|pdm|Pipfile)\.lock|requirements/[\w.-]+\.txt|constraints[\w.-]*\.txt|tox\.(ini|toml)"
         r"|uv\.toml|\.python-version"
     ),
+    check_settings=(
+        r"(conftest|sitecustomize|usercustomize|noxfile)\.py|\.?(pytest|tox|mypy|ruff)\.(ini|toml)"
+        r"|setup\.cfg|\.flake8|\.?pylintrc|\.coveragerc|pyrightconfig\.json"
+    ),
+    with_old_settings={"pyproject.toml": _with_old_settings},
+    local_dependencies={"pyproject.toml": r'\bpath ?= ?"|"file:', ".txt": r"^(?=\.)"},
     needs_manifest=False,
     project=_project,
     tools=_TOOLS,

@@ -4,10 +4,11 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 from orchestrator.toolchains import shell
-from orchestrator.toolchains.files import Folder, items, strings, table, value_at
+from orchestrator.toolchains.files import Folder, items, string, strings, table, value_at
 from orchestrator.toolchains.model import SetupCommand, Words
 from orchestrator.toolchains.python import tasks, tox
 
@@ -74,10 +75,8 @@ def source_folders(folder: Folder) -> list[str]:
 def _is_package(folder: Folder) -> bool:
     """With no build system it is an application, and its flat layout may not build as a package."""
     pyproject = folder.toml(_PYPROJECT)
-    if False in (
-        value_at(pyproject, "tool", "poetry", "package-mode"),
-        value_at(pyproject, "tool", "uv", "package"),
-    ):
+    tools = table(pyproject, "tool")
+    if False in (value_at(tools, "poetry", "package-mode"), value_at(tools, "uv", "package")):
         return False
     if "poetry" in str(value_at(pyproject, "build-system", "build-backend")):
         return _has_poetry_package(folder)
@@ -104,12 +103,9 @@ def _pip_operands(requested: Sequence[Words]) -> Iterator[str]:
     for words in requested:
         if "install" in words[:3] and words[0] in ("pip", "pip3", "uv") and words[1] != "python":
             arguments = words[words.index("install") + 1 :]
-            for previous, word in zip(("", *arguments), arguments, strict=False):
-                if (
-                    not word.startswith("-")
-                    and not re.fullmatch(_PIP_WITH_VALUE, previous)
-                    and "$" not in word
-                ):
+            for previous, word in pairwise(("", *arguments)):
+                is_option = word.startswith("-") or re.fullmatch(_PIP_WITH_VALUE, previous)
+                if not is_option and "$" not in word:
                     yield word
 
 
@@ -132,9 +128,8 @@ def _extras(folder: Folder, requested: Sequence[Words]) -> list[str]:
         found[1] for word in _pip_operands(requested) if (found := re.fullmatch(r"\./?\[(.*)\]", word))
     ]
     in_brackets = [name.strip() for each in brackets for name in each.split(",")]
-    setup_text = (
-        folder.text("setup.py").partition("extras_require")[2]
-        + folder.text("setup.cfg").partition("extras_require")[2]
+    setup_text = "".join(
+        folder.text(name).partition("extras_require")[2] for name in ("setup.py", "setup.cfg")
     )
     in_setup = re.findall(r"""(?m)(?:["']|^)(tests?|testing|dev)["']? *[:=]""", setup_text)
     return list(
@@ -205,7 +200,7 @@ def _declared_names(folder: Folder, requested: Sequence[Words]) -> set[str]:
 def _further_packages(folder: Folder, requested: Sequence[Words]) -> list[str]:
     """What CI or a task runner installs by name, and pytest, unless the project declares them itself."""
     named = [word for word in _pip_operands(requested) if re.match(r"[A-Za-z][\w.-]*($|[\[<>=!~; ])", word)]
-    own_name = package_name("".join(strings(folder.toml(_PYPROJECT), "project", "name")))
+    own_name = package_name(string(folder.toml(_PYPROJECT), "project", "name"))
     left_out = {*_declared_names(folder, requested), own_name}
     # The first wins, since the rows of a CI matrix may pin one package differently.
     by_name = {package_name(each): each for each in reversed([*named, "pytest"])}

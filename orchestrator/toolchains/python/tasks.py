@@ -6,17 +6,19 @@ Their commands run in our `.venv`, so none of these runners has to be installed.
 import ast
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
 from orchestrator.toolchains import shell
-from orchestrator.toolchains.files import Folder, items, strings, table
+from orchestrator.toolchains.files import Folder, items, string, strings, table
 from orchestrator.toolchains.model import DeclaredScript, Script, TaskRunner, Words
 
 _PYPROJECT = "pyproject.toml"
 _NOXFILE = "noxfile.py"
 _TEST_NAMES = ("test", "tests", "unit")
+
+_STEP_KEYS = ("deps", "sequence", "composite")
 _TABLES = {"poe": ("poe", "tasks"), "task": ("taskipy", "tasks"), "pdm run": ("pdm", "scripts")}
 
 
@@ -28,18 +30,13 @@ def _sessions(noxfile: str) -> dict[str, dict[str, list[list[str]]]]:
     except (SyntaxError, ValueError, RecursionError):
         return {}
     sessions = {}
-    for function in module.body:
-        if isinstance(function, ast.FunctionDef) and "session" in "".join(
-            map(ast.unparse, function.decorator_list)
-        ):
+    for function in (node for node in module.body if isinstance(node, ast.FunctionDef)):
+        if any("session" in ast.unparse(decorator) for decorator in function.decorator_list):
             calls: dict[str, list[list[str]]] = {"run": [], "install": []}
-            for node in sorted(ast.walk(function), key=lambda node: getattr(node, "lineno", 0)):
-                if (
-                    isinstance(node, ast.Call)
-                    and isinstance(node.func, ast.Attribute)
-                    and node.func.attr in calls
-                ):
-                    calls[node.func.attr].append([word for each in node.args for word in _argument(each)])
+            found = (node for node in ast.walk(function) if isinstance(node, ast.Call))
+            for call in sorted(found, key=lambda call: call.lineno):
+                if isinstance(call.func, ast.Attribute) and call.func.attr in calls:
+                    calls[call.func.attr].append([word for each in call.args for word in _argument(each)])
             sessions[function.name] = calls
     return sessions
 
@@ -66,12 +63,8 @@ def _called_by_nox(folder: Folder, words: Words) -> Sequence[Script] | None:
     for name in asked or _TEST_NAMES:
         if session := sessions.get(name):
             text = "\n".join(map(shlex.join, session["run"]))
-            packages = tuple(
-                word
-                for each in session["install"]
-                for word in each
-                if re.fullmatch(r"\w[^/]*(?<!\.txt)", word)
-            )
+            installed = (word for arguments in session["install"] for word in arguments)
+            packages = tuple(word for word in installed if re.fullmatch(r"\w[^/]*(?<!\.txt)", word))
             scripts.append(Script(name, folder, text, folder.join(_NOXFILE), packages, must_split=True))
     return scripts
 
@@ -114,30 +107,23 @@ def _called(folder: Folder, words: Words) -> Sequence[Script] | None:
         return None
     is_run = tuple(words[:2]) == ("pdm", "run")
     operands = words[shell.first_operand(words, 2 if is_run else 1) :]
-    task = table(folder.toml(_PYPROJECT), "tool", *_TABLES[runner]).get("".join(operands[:1]))
+    task = table(folder.toml(_PYPROJECT), "tool", *_TABLES[runner]).get(shell.word_at(operands, 0))
     if task is None:
         return [Script("", folder, shlex.join(operands), "", must_split=True)] if is_run else None
-    text = re.sub(r"\{args(?::([^}]*))?\}", r"\1", "\n".join(_task_lines(task, runner, folder)))
-    return [
-        Script(
-            operands[0],
-            folder,
-            f"{text} {shlex.join(operands[1:])}",
-            folder.join(_PYPROJECT),
-            must_split=True,
-        )
-    ]
+    text = _with_default_arguments(_task_lines(task, runner, folder))
+    arguments = shlex.join(operands[1:])
+    return [Script(operands[0], folder, f"{text} {arguments}", folder.join(_PYPROJECT), must_split=True)]
+
+
+def _with_default_arguments(lines: Iterable[str]) -> str:
+    return re.sub(r"\{args(?::([^}]*))?\}", r"\1", "\n".join(lines))
 
 
 def _task_lines(task: Any, runner: str, folder: Folder) -> Iterator[str]:
     names = table(folder.toml(_PYPROJECT), "tool", *_TABLES[runner])
     for name, value in table(task, "env").items():
         yield f"export {name}={shlex.quote(str(value))}"
-    steps = (
-        task
-        if isinstance(task, list)
-        else items(task, "deps") + items(task, "sequence") + items(task, "composite")
-    )
+    steps = task if isinstance(task, list) else [step for key in _STEP_KEYS for step in items(task, key)]
     for step in steps:
         for line in strings(step) + strings(step, "ref") + strings(step, "cmd") + strings(step, "shell"):
             is_reference = line.partition(" ")[0] in names and not table(step).keys() & {"cmd", "shell"}
@@ -145,33 +131,22 @@ def _task_lines(task: Any, runner: str, folder: Folder) -> Iterator[str]:
     if isinstance(task, str):
         yield task
     command = table(task).get("cmd")
-    yield (
-        shlex.join(strings(command))
-        if isinstance(command, list)
-        else " ".join("".join(strings(command)).split())
-    )
+    yield shlex.join(strings(command)) if isinstance(command, list) else " ".join(string(command).split())
     yield from strings(task, "shell")
     if table(task).keys() & {"call", "script"}:
         yield "$UNKNOWN"  # a Python function, which we cannot follow
 
 
 def _called_by_hatch(folder: Folder, words: Words) -> Sequence[Script]:
-    label = "".join(words[:1])
+    label = shell.word_at(words, 0)
     environment, _, name = label.rpartition(":")
     settings = _hatch_environments(folder).get(environment or "default")
     scripts = table(_hatch_environments(folder), "default", "scripts") | table(settings, "scripts")
-    lines = [
-        f"hatch run {environment or 'default'}:{line}"
-        if line.partition(" ")[0] in scripts.keys() - {name}
-        else line
-        for line in strings(scripts, name)
-    ]
-    text = re.sub(r"\{args(?::([^}]*))?\}", r"\1", "\n".join(lines)) or shlex.join([name, *words[1:]])
-    return [
-        Script(
-            label, folder, text, folder.join(_PYPROJECT), tuple(_hatch_packages(settings)), must_split=True
-        )
-    ]
+    others, prefix = scripts.keys() - {name}, f"hatch run {environment or 'default'}:"
+    lines = [prefix + line if line.partition(" ")[0] in others else line for line in strings(scripts, name)]
+    text = _with_default_arguments(lines) or shlex.join([name, *words[1:]])
+    packages = tuple(_hatch_packages(settings))
+    return [Script(label, folder, text, folder.join(_PYPROJECT), packages, must_split=True)]
 
 
 NOX = TaskRunner(_declared_by_nox, _called_by_nox)

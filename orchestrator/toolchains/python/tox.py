@@ -5,10 +5,11 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from orchestrator.toolchains import shell
-from orchestrator.toolchains.files import Folder, items, strings, table
+from orchestrator.toolchains.files import Folder, items, string, strings, table
 from orchestrator.toolchains.model import DeclaredScript, Script, TaskRunner, Words
 
 _PYTHON_ENVIRONMENT = r"(py|pypy)?[\d.]*t?(-.*)?|.*\$.*"
@@ -59,7 +60,7 @@ def _substituted(text: str, sections: dict[str, Any]) -> str:
     def value(reference: re.Match[str]) -> str:
         name = reference[1]
         if other := re.fullmatch(r"\[(.+)\](\w+)", name):
-            return "".join(strings(sections, other[1], other[2]))
+            return string(sections, other[1], other[2])
         if default := re.fullmatch(r"(?:posargs|env:\w+|tty:[^:]*)(?::(.*))?", name, re.DOTALL):
             return default[1] or ""
         return _FIXED.get(name, "$UNKNOWN")
@@ -166,7 +167,7 @@ def _called(folder: Folder, words: Words) -> Sequence[Script] | None:
 
 
 def _named_packages(folder: Folder, install: Words) -> Iterator[str]:
-    for previous, word in zip(("", *install), install, strict=False):
+    for previous, word in pairwise(("", *install)):
         if previous == "-r":
             yield from re.findall(r"(?m)^\w[\w.-]*(?:[=<>~!]=?[\w.*]+)?", folder.text(word))
         elif word.startswith("--group="):
