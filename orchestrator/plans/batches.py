@@ -14,6 +14,9 @@ MAX_BATCH_CHARACTERS = 3_000
 _MIN_CHARACTERS_PER_AGENT = 300
 """Less checklist than this is finished before a second agent has read the project."""
 _MAX_LANES = 4
+TINY_CHARACTERS = 300
+"""A heading task of this size takes less time to do than to hand over and review."""
+_MIN_TINY_TASKS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,11 +46,11 @@ def batches(plan: Plan, done: Collection[str] = ()) -> list[Batch]:
     needs = _needs_across_finished(direct, sequence, finished)
     todo = [position for position in sequence if position not in finished]
     groups = list(_test_groups(plan, todo, place))
-    if plan.checklist:
-        taken = {position for group in groups for position in group}
-        for is_taken, run in groupby(todo, taken.__contains__):
-            if not is_taken:
-                groups += _checklist_groups(tasks, list(run), needs)
+    taken = {position for group in groups for position in group}
+    group_run = _checklist_groups if plan.checklist else _tiny_groups
+    for is_taken, run in groupby(todo, taken.__contains__):
+        if not is_taken:
+            groups += group_run(tasks, list(run), needs)
     # Link each group in a cycle. Its component then also holds any task that must run between its members.
     tied = [set(each) for each in needs]
     for group in groups:
@@ -118,6 +121,23 @@ def _test_groups(plan: Plan, todo: list[int], place: dict[str, int]) -> Iterator
             ]
             if len(group) > 1:
                 yield group
+
+
+def _tiny_groups(tasks: Sequence[PlanTask], run: list[int], needs: list[set[int]]) -> Iterator[list[int]]:
+    """Tiny heading tasks that would run one after another in any case, so that no parallel work is lost."""
+    chains: list[list[int]] = [[]]
+    for position in run:
+        task, chain = tasks[position], chains[-1]
+        is_stated = any(edge.reason.cause is Cause.STATED for edge in task.edges)
+        if len(task.body) > TINY_CHARACTERS or "```" in task.body or is_stated:
+            chains.append([])
+        elif chain and chain[-1] in needs[position] and task.tier == tasks[chain[0]].tier:
+            chain.append(position)
+        else:
+            chains.append([position])
+    for chain in chains:
+        if len(chain) >= _MIN_TINY_TASKS:
+            yield from _within_limits(tasks, chain)
 
 
 def _checklist_groups(

@@ -62,10 +62,10 @@ def _title(batch: Batch, checklist: bool) -> str:
     first, last = batch.tasks[0], batch.tasks[-1]
     if first is last:
         return first.title
-    if not checklist:
+    if not checklist and first.passes_with:
         return last.title  # the tasks before it only write its tests
     shared = [section for section in first.sections if section in last.sections]
-    return shared[-1].title if shared else f"{first.title} (and {len(batch.tasks) - 1} more)"
+    return shared[-1].title if shared and checklist else f"{first.title} (and {len(batch.tasks) - 1} more)"
 
 
 def _brief(batch: Batch) -> str:

@@ -115,3 +115,21 @@ def test_a_digest_survives_ticking_and_renumbering_but_not_editing():
         return scheduler_tasks(read(text))[1].members[0].digest
 
     assert digest(1, 2, "- [ ] Dye") == digest(4, 5, "- [x] Dye") != digest(1, 2, "- [ ] Bleach")
+
+
+def tiny_tasks(*bodies):
+    text = "".join(f"### Task {n}: Edit {n}\n\n{body}\n\n" for n, body in enumerate(bodies, 1))
+    return list(shape(text))
+
+
+def test_three_tiny_heading_tasks_in_a_chain_go_to_one_agent():
+    same_file = "**Files:** Modify `vat.py`\n\nRename it."
+    assert tiny_tasks("Fix a typo.", "Fix another.", "Bump the year.") == ["1,2,3"]
+    assert tiny_tasks(same_file, same_file, same_file) == ["1,2,3"]
+
+
+def test_other_heading_tasks_stay_apart():
+    assert tiny_tasks("Fix a typo.", "Fix another.") == ["1", "2"]
+    assert tiny_tasks("Fix a typo.", "Think hard. " * 30, "Bump the year.") == ["1", "2", "3"]
+    assert tiny_tasks(*(f"**Files:** Create `vat{n}.py`" for n in range(3))) == ["1", "2", "3"]
+    assert tiny_tasks("One.", "**Depends on:** Task 1", "**Depends on:** Task 2") == ["1", "2", "3"]

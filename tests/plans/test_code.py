@@ -105,6 +105,10 @@ def test_a_document_with_fences_inside_needs_a_longer_fence():
         ("In `vat.py`, replace:" + block("A = 1\n") + "with:" + block("A = 2\n"), "A = 1\nA = 1\n", None),
         ("In `vat.py`, replace:" + block("A = 1\n") + "with:" + block("A = 2\n"), "BA = 1\nA = 10\n", None),
         (block("--- a/vat.py\n+++ b/vat.py\n@@ -9 +9 @@\n A\n-B\n+C\n", "diff"), "B\nA\nB\n", "B\nA\nC\n"),
+        ("In `vat.py`:" + block("# Old:\nA = 1\n\n# New:\nA = 2\n"), "A = 1\nB\n", "A = 2\nB\n"),
+        ("In `vat.py`:" + block("# Old:\nA = 1\n\n# New:\nA = 2\n"), "A = 3\n", None),
+        ("Replace `vat.py` with:" + block("B = 2\n"), "A = 1\n", "B = 2\n"),
+        ("Replace the whole file with:" + block("B = 2\n"), "A = 1\n", "B = 2\n"),
         (block("@@\n A\n-B\n+C\n@@\n-D\n+E\n", "diff"), "A\nB\n", None),
     ],
 )
@@ -122,12 +126,63 @@ def test_an_edit_must_fit_the_file_exactly(body, before, after):
         ("- [ ] **Step 2: Handle negative ages**", False),
         ("- [ ] **Step 2: Run the migration**", False),
         ("Mention it in the manual.", False),
+        ("Ports the old script. One day is one unit.", True),
+        ("Process the old records.", False),
+        ("Alias it as `years`.", False),
+        ("Callers need a default.", False),
+        ("- [ ] **Step 2: Run the tests**\n\nRun: `cd app && node --import tsx --test a.test.ts`", True),
+        ("- [ ] **Step 2: Run the tests**\n\nRun: `cd app && node --import tsx build.ts`", False),
         ("The function should reject negative ages.", False),
         (block("print(age())\n"), False),
     ],
 )
 def test_anything_but_checks_and_a_commit_is_left_for_an_agent(more, is_all):
     assert (not code_of("- [ ] **Step 1: Write `vat.py`**" + block() + more).remaining) == is_all
+
+
+MODULE = "import time\n\n" + CODE
+TEST = "from vat import age\n\ndef test_age():\n    assert age() == 3\n"
+BOTH = "- Create: `src/vat.py`\n- Test: `tests/test_vat.py`"
+
+
+def step(title, text, lead=""):
+    return f"- [ ] **Step 1: {title}**\n\n{lead}" + block(text)
+
+
+@pytest.mark.parametrize(
+    ("body", "files", "placed"),
+    [
+        (
+            step("Write the test", TEST) + step("Implement it", MODULE),
+            BOTH,
+            {"tests/test_vat.py": TEST, "src/vat.py": MODULE},
+        ),
+        (step("`vat.py` schreiben", MODULE), BOTH, {"src/vat.py": MODULE}),
+        (step("Шаг", MODULE, "Создать `src/vat.py`:"), BOTH, {"src/vat.py": MODULE}),
+        (step("Implement it", CODE), BOTH, {}),
+        (step("Implement it", "import time\n"), BOTH, {}),
+        (step("Implement it", MODULE), BOTH + "\n- Modify: `src/main.py`", {}),
+        (step("Implement it", MODULE), "- Modify: `src/vat.py`", {}),
+        (step("Implement it", MODULE) + step("Go on", MODULE), BOTH, {}),
+        (step("Implement it", MODULE, "Interface:"), BOTH, {}),
+        (step("Implement it", MODULE, "Like `src/tank.py`:"), BOTH, {}),
+        (step("Implement it", MODULE, "Make `src/vat.py` and `tests/test_vat.py`:"), BOTH, {}),
+        (step("Implement it", "# src/tank.py\n" + MODULE), BOTH, {}),
+        (step("Probieren", "from vat import age\n\nprint(age())\n"), BOTH, {}),
+    ],
+)
+def test_a_block_without_a_label_is_placed_only_if_it_can_be_just_one_new_file(body, files, placed):
+    code = code_of(body, files)
+    assert {edit.path: edit.text for edit in (code.edits if code else ())} == placed
+
+
+def test_only_a_top_level_test_is_added_to_a_file_without_a_stated_place():
+    def added(text):
+        return code_of("Add to `test_vat.py`:" + block(text), "- Modify: `test_vat.py`")
+
+    assert added("def test_a():\n    pass\n").edits[0].kind == "append"
+    assert added("def test_a(self):\n    pass\n") is None
+    assert added("import os\n") is None
 
 
 def test_a_listed_file_without_code_is_left_and_plan_show_says_so():

@@ -42,7 +42,10 @@ def test_show_draws_the_graph_without_loading_pydantic(cli, tmp_path):
 
 def test_import_is_suggested_only_for_a_chain_that_the_plan_did_not_ask_for(cli, tmp_path):
     stated = "".join(task(n, f"**Depends on:** {n - 1 or 'none'}") for n in (1, 2, 3))
-    for text, suggested in ((task(1) + task(2) + task(3), True), (stated, False)):
+    for text, suggested in (
+        ("".join(task(n, "Think hard. " * 30) for n in (1, 2, 3)), True),
+        (stated, False),
+    ):
         (tmp_path / "plan.md").write_text(text)
         assert ("orchestrate plan import plan.md" in cli("plan", "show", "plan.md").stdout) == suggested
 

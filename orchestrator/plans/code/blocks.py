@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -9,6 +10,8 @@ from orchestrator.plans.parse import markdown
 from orchestrator.plans.parse.markdown import BULLET, Line
 
 SHELLS = ("bash", "sh", "shell", "zsh", "console", "powershell", "pwsh")
+_MOST_PARTS = 200
+"""Of one step. Each block is compared with all the text above it, so later ones are left to the agent."""
 _STEP_NUMBER = re.compile(r"step \d[\w.]{0,5}+(?: \(\w+\))? ?[:.—–-]? *", re.I)
 _OPENING = re.compile(r"( *)(`{3,}|~{3,})[^`]*")
 _COMMENT = r"(?:#|//|/\*|\{/\*|<!--|--|\*|;)"
@@ -82,6 +85,16 @@ class PlanStep:
     @property
     def blocks(self) -> list[Block]:
         return [part for part in self.parts if isinstance(part, Block)]
+
+    def blocks_with_leads(self) -> Iterator[tuple[Block, list[str]]]:
+        """Each block with the lines of text since the one before. The title leads into the first."""
+        lead = [self.title] if self.title else []
+        for part in self.parts[:_MOST_PARTS]:
+            if isinstance(part, str):
+                lead.append(part)
+            else:
+                yield part, lead
+                lead = []
 
 
 def is_elided(text: str) -> bool:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from orchestrator.core.planned_code import EditKind, FileEdit
 from orchestrator.plans.code.blocks import Block, PlanStep, is_elided, is_self_contained
 from orchestrator.plans.parse import paths
+from orchestrator.plans.parse.markdown import SPAN
+from orchestrator.toolchains.registry import is_test
 
 _PATH = r"`?(?P<path>[\w.@+/\[\]()-]{1,250}?)`?"
 _FILLER = r"(?:(?:an?|the|new|file|minimal|failing|tests?|module|in) ){0,5}"
@@ -19,8 +21,9 @@ _WORDINGS: tuple[tuple[EditKind, str], ...] = (
     ("append", rf"(?:append(?: this| these tests| the following)? to|add (?:to|at) the end of) {_PATH}"),
     (
         "overwrite",
-        rf"(?:replace the (?:entire|whole|full) (?:contents? of|file)|overwrite) {_PATH}{_CONTENT}",
+        rf"(?:replace the (?:entire |whole |full )?(?:contents? of|file)|overwrite) {_PATH}{_CONTENT}",
     ),
+    ("overwrite", rf"replace {_PATH} (?:(?:entirely |contents? )?with|contents?|entirely)"),
 )
 _LABELS = [(kind, re.compile(rf"{wording}[:.]?", re.I)) for kind, wording in _WORDINGS]
 _COMMENT = re.compile(r"(?:#|//|--|/\*|<!--) ?(.{1,300}?)(?: ?(?:\*/|-->))?")
@@ -36,12 +39,18 @@ _ONLY_BEFORE_OLD = re.compile(
     r"(?:in `[^`]+`(?: \(?lines? [\d–-]+\)?)?, )?\w+(?: this| this line| these lines)?:", re.I
 )
 _BEFORE_NEW = re.compile(r"(?:(?:and )?replace (?:it )?)?(?:with|to)(?: this)?:?", re.I)
+_OLD_AND_NEW = re.compile(r"(?://|#) (?:Old|Before):\n(.+?\n)\n*(?://|#) (?:New|After):\n(.+)", re.S)
+_BEFORE_NEW_CONTENTS = re.compile(
+    r"replace (?:the|its) (?:entire|whole|full) (?:file|(?:file )?contents?) with:", re.I
+)
+_BEFORE_ADDED_TESTS = re.compile(rf"add(?: these| the following| the new)?(?: tests?)? to {_PATH}:", re.I)
+_TOP_LEVEL_TEST = re.compile(
+    r"(?:@pytest\.mark\..*\n)*(?:async )?def test_\w+\((?!self)|class \w*Test|describe\(|func Test"
+)
 _FLAT_FILES = (
     *(".py", ".js", ".mjs", ".ts", ".tsx", ".jsx", ".go", ".rs", ".css", ".sql", ".md", ".txt", "ignore"),
 )
 """Files whose end is outside every class and element, so that "append" has one meaning."""
-_MOST_PARTS = 200
-"""Of one step. Each block is compared with all the text above it, so later ones are left to the agent."""
 _PLAIN_PATH = re.compile(r"(?:[\w.@+\[\]()-]++/)*+[\w.@+\[\]()-]++")
 
 
@@ -55,25 +64,32 @@ class Placement:
 
 def placements(step: PlanStep, files: Collection[str], new_files: Collection[str]) -> Iterator[Placement]:
     """`files` are those that the task writes, and `new_files` those of them that it is the first to write."""
-    lead = [step.title] if step.title else []
-    for index, part in enumerate(step.parts[:_MOST_PARTS]):
-        if isinstance(part, str):
-            lead.append(part)
+    for block, lead in step.blocks_with_leads():
+        if is_in_doubt(block, step, lead):
             continue
-        if part.has_clear_end and not _DOUBT.search(" ".join((step.title, *lead[-2:]))):
-            named = _named_file([step.title, *step.parts[:index]], files)
+        index = step.parts.index(block)
+        named = _named_file([step.title, *step.parts[:index]], files)
+        if block.language in ("diff", "patch"):
+            found = _diff(block, lead, named)
+        else:
             found = (
-                _diff(part, lead, named)
-                if part.language in ("diff", "patch")
-                else _replacement(part, lead, step.parts[index + 1 : index + 3], named)
-                or _labelled(part, lead, step, files)
+                _replacement(block, lead, step.parts[index + 1 : index + 3], named)
+                or _old_and_new(block, named)
+                or _new_contents(block, lead, named)
+                or _added_tests(block, lead)
+                or _labelled(block, lead, step, files)
             )
-            if found and all(_is_allowed(edit, files, new_files) for edit in found.edits):
-                yield found
-        lead = []
+        if found and all(is_allowed(edit, files, new_files) for edit in found.edits):
+            yield found
 
 
-def _is_allowed(edit: FileEdit, files: Collection[str], new_files: Collection[str]) -> bool:
+def is_in_doubt(block: Block, step: PlanStep, lead: list[str]) -> bool:
+    """Whether its end is unclear, or it is introduced as an example or under a condition."""
+    introduction = SPAN.sub("", " ".join((step.title, *lead[-2:])))
+    return not block.has_clear_end or bool(_DOUBT.search(introduction))
+
+
+def is_allowed(edit: FileEdit, files: Collection[str], new_files: Collection[str]) -> bool:
     folders = {part.lower().rstrip(".") for part in edit.path.split("/")}
     if not _PLAIN_PATH.fullmatch(edit.path) or folders & {"", ".git", ".skillful"} or edit.path not in files:
         return False
@@ -123,12 +139,12 @@ def _labelled(block: Block, lead: list[str], step: PlanStep, files: Collection[s
     if comment and not inside and set(paths.mentioned(comment[1])) & set(files) - {path}:
         return None
     text = rest.lstrip("\n") if inside else block.text
-    if is_elided(text) or not block.suits(path) or _holds_other_files(text, files):
+    if is_elided(text) or not block.suits(path) or holds_other_files(text, files):
         return None
     return Placement((FileEdit(kind, path, text),), (*used, block))
 
 
-def _holds_other_files(text: str, files: Collection[str]) -> bool:
+def holds_other_files(text: str, files: Collection[str]) -> bool:
     """Whether a later comment in the block starts another file."""
     comments = filter(None, map(_COMMENT.fullmatch, text.split("\n")[1:]))
     starts = (paths.mentioned(" ".join(comment[1].split()[:3])) for comment in comments)
@@ -142,6 +158,29 @@ def _replacement(old: Block, lead: list[str], after: Sequence[str | Block], path
             if _BEFORE_NEW.fullmatch(link) and new.has_clear_end and not is_elided(new.text):
                 used = lead[-1:] if _ONLY_BEFORE_OLD.fullmatch(lead[-1]) else []
                 return Placement((FileEdit("replace", path, new.text, old.text),), (*used, old, link, new))
+    return None
+
+
+def _old_and_new(block: Block, path: str) -> Placement | None:
+    """One block with the old lines under a comment `Old:`, and the new ones under `New:`."""
+    found = _OLD_AND_NEW.fullmatch(block.text)
+    if not found or is_elided(found[2]) or _OLD_AND_NEW.search(found[2]):
+        return None
+    return Placement((FileEdit("replace", path, found[2], found[1]),), (block,))
+
+
+def _new_contents(block: Block, lead: list[str], path: str) -> Placement | None:
+    """ "Replace the entire file with:", under a title that names it."""
+    if lead and _BEFORE_NEW_CONTENTS.fullmatch(lead[-1]) and block.suits(path) and not is_elided(block.text):
+        return Placement((FileEdit("overwrite", path, block.text),), (lead[-1], block))
+    return None
+
+
+def _added_tests(block: Block, lead: list[str]) -> Placement | None:
+    """ "Add to" names no place, but a test at the top level of its file works in any."""
+    found = _BEFORE_ADDED_TESTS.fullmatch(lead[-1]) if lead else None
+    if found and is_test(found["path"]) and _TOP_LEVEL_TEST.match(block.text) and not is_elided(block.text):
+        return Placement((FileEdit("append", found["path"], block.text),), (lead[-1], block))
     return None
 
 

@@ -9,9 +9,10 @@ from orchestrator.plans.parse.markdown import SPAN
 
 _CHECK_OR_COMMIT = re.compile(
     r"(?:\w+=\S* )*(?:(?:uv|poetry) run |npx |bunx |python3? -m |\.venv/bin/)*"
-    r"(?:git (?:add|commit|status|diff)|pytest|unittest|vitest|jest|tsc|mypy|ruff check|node --test"
+    r"(?:git (?:add|commit|status|diff)|pytest|unittest|vitest|jest|tsc|mypy|ruff check"
+    r"|node(?: --[\w-]+(?: [\w/]+)?){0,5} --test"
     r"|(?:npm|pnpm|yarn|bun)(?: run)? (?:test|lint|typecheck|build)|(?:go|cargo|dotnet|swift) (?:test|build|vet)"
-    r"|make (?:test|check|lint))(?: .*)?"
+    r"|make (?:test|check|lint))(?: .*)?|cd \S+"
 )
 _WRITES_FILES = re.compile(r"[>`]|\$\(| --?(?:fix|write|u|update\S*|snapshot-update)(?: |$)")
 _QUOTED = re.compile(r"\"[^\"]*\"|'[^']*'")
@@ -25,7 +26,10 @@ _CHECKING_TITLE = re.compile(
 )
 _CODING_TITLE = re.compile(r"(?:write|create|implement|add|append|replace|update|change|apply|fix)\b", re.I)
 _SECOND_REQUEST = re.compile(r"\b(?:and|then|also|plus)\b|[,;+&(]|\. ", re.I)
-_STATEMENT = re.compile(r"(?:`|(?:the|this|these|it|both|each|every|there)\b)", re.I)
+# No English command begins with an article, a pronoun, a plural, or a verb such as "Ports".
+_STATEMENT = re.compile(
+    r"`|(?i:the|this|these|it|both|each|every|there|an?|one|note (?:the|that))\b|[A-Z][a-z]+[^\Wasiu]s\b"
+)
 _OBLIGATION = re.compile(
     r"\b(?:must|should|shall|needs?|ha(?:s|ve) to|also|too|yet|still|todo|later|missing|requires?|left|you|sure"
     r"|add|update|remove|delete|rename|replace|install|document|wire|register|implement|write|create)\b",
@@ -47,7 +51,10 @@ def _title_is_covered(step: PlanStep, placed: Collection[str | Block]) -> bool:
     words = SPAN.sub("", step.title)
     if not any(block in placed for block in step.blocks):
         return bool(_CHECKING_TITLE.fullmatch(step.title))
-    return step.title in placed or bool(_CODING_TITLE.match(words) and not _SECOND_REQUEST.search(words))
+    # "Write the fixture and the test" asks no more if each of the two has its block.
+    requests = 1 + len(_SECOND_REQUEST.findall(words))
+    has_a_block_each = requests <= sum(block in placed for block in step.blocks)
+    return step.title in placed or bool(_CODING_TITLE.match(words) and has_a_block_each)
 
 
 def _without_fields(step: PlanStep) -> list[str | Block]:

@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 
 from orchestrator.core.planned_code import PlannedCode
 from orchestrator.plans.batches import Batch
+from orchestrator.plans.code import new_files, placement
 from orchestrator.plans.code.blocks import PlanStep, steps_of
-from orchestrator.plans.code.placement import placements
 from orchestrator.plans.code.remaining import remaining
 from orchestrator.plans.model import Plan, PlanTask
 from orchestrator.plans.parse import paths
@@ -60,8 +60,12 @@ def _of_task(task: PlanTask, written_earlier: Collection[str]) -> PlannedCode:
     if _OTHER_ROOT.search(introduction) or _ILLUSTRATIVE.search(introduction):
         return PlannedCode(())
     changed = _listed_as_changed(steps[0])
-    new_files = {path for path in task.files if path not in written_earlier and path not in changed}
-    found = [each for step in steps for each in placements(step, set(task.files), new_files)]
+    unwritten = {path for path in task.files if path not in written_earlier and path not in changed}
+    files = set(task.files)
+    found = [each for step in steps for each in placement.placements(step, files, unwritten)]
+    labelled = {part for each in found for part in each.parts}
+    unwritten -= {edit.path for each in found for edit in each.edits}
+    found += new_files.placements(steps, labelled, files, unwritten)
     # Of two blocks that each claim to be the whole file, neither is beyond doubt.
     whole = Counter(
         edit.path for each in found for edit in each.edits if edit.kind in ("create", "overwrite")
