@@ -1,15 +1,19 @@
 """What a front end does differently when the config names a cluster. Temporal is imported only then."""
 
 import threading
+from typing import TYPE_CHECKING
 
-from orchestrator.core.config import Config
 from orchestrator.core.errors import Misconfigured
 from orchestrator.pipeline.cycle import Cycle
 from orchestrator.pipeline.run import Run, RunOptions, User
-from orchestrator.system import config_file, diagnostic_log
+from orchestrator.system import diagnostic_log
+
+# The config needs pydantic, which would double the time of a `next` that has nothing to do.
+if TYPE_CHECKING:
+    from orchestrator.core.config import Config
 
 
-def make_run(cycle: Cycle, config: Config, options: RunOptions, user: User, stop: threading.Event) -> Run:
+def make_run(cycle: Cycle, config: "Config", options: RunOptions, user: User, stop: threading.Event) -> Run:
     if not config.cluster:
         return Run(cycle, config, options, user, stop)
     from orchestrator.cluster.coordinator.run import ClusterRun
@@ -19,6 +23,8 @@ def make_run(cycle: Cycle, config: Config, options: RunOptions, user: User, stop
 
 def delete_remote_refs(cycle: Cycle) -> None:
     """For a cycle that is being abandoned, which a faulty config must not prevent."""
+    from orchestrator.system import config_file
+
     with diagnostic_log.ignoring(Misconfigured, doing="deleting a cluster's refs"):
         if (config := config_file.load(cycle.project)).cluster:
             from orchestrator.cluster import payloads

@@ -52,6 +52,9 @@ class Progress:
     """Like `branch_title`, how the whole-branch review last described the change."""
     running: dict[str, steps.Step] = field(default_factory=dict)
     """By key, the steps that have started and have no outcome yet."""
+    # These two keep the time that one event takes from growing with the number of tasks.
+    _unfinished: dict[str, TaskState] = field(default_factory=dict)
+    _under_way: dict[str, TaskState] = field(default_factory=dict)
 
     @classmethod
     def of(cls, history: Iterable[Event]) -> "Progress | None":
@@ -73,6 +76,12 @@ class Progress:
     def all_work(self) -> list[WorkState]:
         """The tasks, followed by the whole-branch review if it has opened."""
         states: list[WorkState] = list(self.tasks.values())
+        return [*states, self.branch_review] if self.branch_review else states
+
+    @property
+    def work_under_way(self) -> list[WorkState]:
+        """The tasks that have begun and have not finished, and the whole-branch review."""
+        states: list[WorkState] = list(self._under_way.values())
         return [*states, self.branch_review] if self.branch_review else states
 
     @property
@@ -121,8 +130,13 @@ class Progress:
                     self._finished(self.running.pop(event.key), event.outcome)
             case _:
                 self._apply_to_cycle(event)
+                self._list_unfinished()
                 for state in self.all_work:
                     self.checks.update_stage(state)
+
+    def _list_unfinished(self) -> None:
+        self._unfinished = {name: state for name, state in self.tasks.items() if not state.finished}
+        self._under_way = {name: state for name, state in self._unfinished.items() if state.begun}
 
     def _apply_to_cycle(self, event: Event) -> None:
         match event:
@@ -287,15 +301,17 @@ class Progress:
             self._drop_tryout(state)
         self.running[step.key] = state.running = step
         state.begun = True
+        if isinstance(state, TaskState):
+            self._under_way[state.id] = state
         state.origin = state.origin or step.key
         if stack := _stack_of(step):
             state.base.lacks_earlier_work = self._lacks_earlier_work(state, stack)
 
     def _lacks_earlier_work(self, state: WorkState, stack: Stack) -> bool:
-        for earlier in self.tasks.values():
+        for earlier in self._unfinished.values():
             if earlier is state:
                 break
-            if not earlier.finished and earlier.testing.last_green not in stack.layers:
+            if earlier.testing.last_green not in stack.layers:
                 return True
         return False
 
@@ -333,7 +349,7 @@ class Progress:
                 self._landed(state, land, landed)
         # One task's test result or landing can be what another was waiting for.
         affects_others = isinstance(outcome, steps.Checked | steps.Landed)
-        for affected in self.all_work if affects_others else [state]:
+        for affected in self.work_under_way if affects_others else [state]:
             if affected.is_being_checked:
                 self.checks.reject_if_red(affected)
                 self.checks.update_stage(affected)
@@ -365,6 +381,7 @@ class Progress:
         state.landed_commit = outcome.tip.commit if outcome.tip != step.tip else None
         self._move_tip(outcome.tip)
         if isinstance(state, TaskState):
+            del self._unfinished[state.id], self._under_way[state.id]
             self._apply_effects_of(state.task)
         self._open_branch_review()
         if self.branch_review:
@@ -372,10 +389,11 @@ class Progress:
 
     def _apply_effects_of(self, landed: Task) -> None:
         """An undo leaves its task skipped. A sync moves the point that the branch is compared with."""
-        for state in self.tasks.values():
+        for state in self.tasks.values() if landed.undoes else ():
             if state.task.digests == landed.undoes:
                 state.landed_commit = None
                 fire(state, "skipped")
+                self._list_unfinished()
         if landed.kind == "sync" and landed.merges and self.began:
             self.began = self.began.replace(fork=landed.merges, review_from=landed.merges)
 

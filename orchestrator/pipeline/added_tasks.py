@@ -5,6 +5,7 @@ reached its review, or whose branch was kept, moves the cycle back to `executing
 """
 
 import hashlib
+from pathlib import Path
 
 from orchestrator.core import advice, events, guidance, ledger, phases
 from orchestrator.core.advice import Command
@@ -120,6 +121,22 @@ def reopen(cycle: Cycle) -> None:
     """Move a cycle back to `executing`, unless it has yet to leave that state."""
     if cycle.progress.state in phases.CAN_REOPEN:
         cycle.record(events.Moved(state=phases.reopen(cycle.progress.state)))
+
+
+def reopen_for_users_commits(cycle: Cycle) -> bool:
+    """Commits that the user has added to a kept branch go through the checks and the whole-branch review."""
+    progress = cycle.last
+    if not progress or not progress.closed or progress.closed.how not in ("keep", "pr") or not progress.tip:
+        return False
+    # Loading git would double the time of a `next` that has nothing to do, so the ref's file is tried first.
+    ref_file = Path(cycle.project.common_dir, "refs/heads", cycle.began.branch)
+    if ref_file.is_file() and ref_file.read_text().strip() == progress.tip.commit:
+        return False
+    tip = cycle.repository.branch_tip(cycle.began.branch)
+    if tip is None or tip == progress.tip or not cycle.repository.contains(tip.commit, progress.tip.commit):
+        return False
+    reopen(cycle)
+    return True
 
 
 def _require_changeable(cycle: Cycle) -> Progress:

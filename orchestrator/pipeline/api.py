@@ -189,10 +189,13 @@ def start_from_bugs(project: Project, bugs: Sequence[str], tell: Tell) -> Projec
 
 def resume(project: Project, options: "RunOptions", caller: Caller) -> CommandResult | None:
     """Run the open cycle until it is complete, or raise when it needs the user. A result says what to do next."""
-    from orchestrator.pipeline import runner
+    from orchestrator.pipeline import added_tasks
 
     with _writing(project, caller.user.tell) as cycle:
-        if runner.run_phases(_make_run(cycle, options, caller)):
+        if cycle.is_open or handoffs.in_flight(cycle.project) or added_tasks.reopen_for_users_commits(cycle):
+            from orchestrator.pipeline import runner
+
+            runner.run_phases(_make_run(cycle, options, caller))
             return _after_keep(cycle)
     return CommandResult("Nothing is in flight.", advice.NEW_CYCLE)
 

@@ -9,19 +9,18 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Protocol
 
 from orchestrator.core import advice, events, guidance
-from orchestrator.core.config import Config
 from orchestrator.core.dispatch import ProviderWait
 from orchestrator.core.errors import Refused, Waiting
 from orchestrator.core.events import Question
 from orchestrator.core.next_step import RoleModels
 from orchestrator.core.text import count
-from orchestrator.pipeline import requests
 from orchestrator.pipeline.cycle import Cycle
 from orchestrator.plans.model import Plan
 
 # A run that has nothing to do, or only a question to ask, must end quickly. So the modules that start
-# OpenCode and run git are imported only by the methods that need them.
+# OpenCode, run git and read plans are imported only by the methods that need them.
 if TYPE_CHECKING:
+    from orchestrator.core.config import Config
     from orchestrator.pipeline.executor import Executor
     from orchestrator.pipeline.steps.context import StepContext
     from orchestrator.pipeline.workspace import Workspace
@@ -66,7 +65,7 @@ class Run(ExitStack):
     """What the phases of one run share. Leaving its `with` block closes the workspace."""
 
     def __init__(
-        self, cycle: Cycle, config: Config, options: RunOptions, user: User, stop: threading.Event
+        self, cycle: Cycle, config: "Config", options: RunOptions, user: User, stop: threading.Event
     ) -> None:
         super().__init__()
         self.cycle = cycle
@@ -142,6 +141,8 @@ class Run(ExitStack):
 
     def carry_out_requests(self) -> bool:
         """Act on the commands that the user has given elsewhere. Returns whether any changed the cycle."""
+        from orchestrator.pipeline import requests
+
         return requests.carry_out_queued(self.cycle, self.config)
 
     def restart_if_steered(self) -> None:

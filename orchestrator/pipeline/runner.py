@@ -20,7 +20,6 @@ from orchestrator.core.errors import (
 from orchestrator.core.events import Question
 from orchestrator.core.text import clip, printable
 from orchestrator.pipeline import added_tasks
-from orchestrator.pipeline.cycle import Cycle
 from orchestrator.pipeline.phases import takeover
 from orchestrator.pipeline.run import Run, Steered
 from orchestrator.system import diagnostic_log
@@ -34,7 +33,7 @@ log = diagnostic_log.logger(__name__)
 def run_phases(run: Run) -> bool:
     """Returns False if there was no cycle to work on."""
     cycle = run.cycle
-    if not cycle.is_open and not _take_over(run) and not _reopen_for_users_commits(cycle):
+    if not cycle.is_open and not _take_over(run) and not added_tasks.reopen_for_users_commits(cycle):
         return False
     if cycle.progress.paused or cycle.progress.running:
         cycle.record(events.Resumed())
@@ -94,22 +93,6 @@ def _through_the_phases(run: Run) -> None:
             gates.advance(run.cycle)
         else:
             finish.offer_finish(run)
-
-
-def _reopen_for_users_commits(cycle: Cycle) -> bool:
-    """Commits that the user has added to a kept branch go through the checks and the whole-branch review."""
-    progress = cycle.last
-    if not progress or not progress.closed or progress.closed.how not in ("keep", "pr") or not progress.tip:
-        return False
-    # Loading git would double the time of a `next` that has nothing to do, so the ref's file is tried first.
-    ref_file = Path(cycle.project.common_dir, "refs/heads", cycle.began.branch)
-    if ref_file.is_file() and ref_file.read_text().strip() == progress.tip.commit:
-        return False
-    tip = cycle.repository.branch_tip(cycle.began.branch)
-    if tip is None or tip == progress.tip or not cycle.repository.contains(tip.commit, progress.tip.commit):
-        return False
-    added_tasks.reopen(cycle)
-    return True
 
 
 def _take_over(run: Run) -> bool:

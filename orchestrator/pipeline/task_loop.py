@@ -147,7 +147,7 @@ class TaskLoop:
 
     def _release_worktrees(self) -> None:
         cycle_id = self._progress.opened.id
-        under_way = (state for state in self._progress.all_work if state.status == "running")
+        under_way = (state for state in self._progress.work_under_way if state.status == "running")
         self._executor.keep_worktrees_of({jobs.worktree_owner(cycle_id, state.id) for state in under_way})
 
     def _prepare_for_pending_tasks(self) -> None:

@@ -163,7 +163,7 @@ class History(CycleRecord):
                 span.since = entry.at
 
     def _note_stops(self, entry: Entry, progress: Progress) -> None:
-        stuck = [state for state in progress.all_work if state.needs_user]
+        stuck = [state for state in progress.work_under_way if state.needs_user]
         for state in stuck:
             if id(state) not in self._stuck:
                 text = state.question.text if state.question else state.blocked_reason

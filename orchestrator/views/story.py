@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from orchestrator.core import advice, events, guidance, steps, tryouts
 from orchestrator.core.advice import TERMINAL, Command, Wording
@@ -14,9 +15,11 @@ from orchestrator.core.text import clip, count, one_line, printable
 from orchestrator.core.work import Check, Commit, Finding, Work
 from orchestrator.opencode import sessions
 from orchestrator.views import narration, status, wording
-from orchestrator.views.changes import MaskedDiffs
 from orchestrator.views.history import History, Span, identity
 from orchestrator.views.task_status import task_statuses
+
+if TYPE_CHECKING:
+    from orchestrator.views.changes import MaskedDiffs
 
 Line = tuple[str, str]
 """Harmless text, and its part: `heading`, `label`, `added`, `removed`, or empty for plain."""
@@ -36,9 +39,16 @@ class Story:
         self._progress = history.require_cycle()
         self._full = full
         self._front_end = front_end
-        self._changes = MaskedDiffs(history.project)
         self._abridged = False
         self._sessions: set[str] = set()
+
+    @cached_property
+    def _changes(self) -> "MaskedDiffs":
+        from orchestrator.views.changes import (
+            MaskedDiffs,  # loads the config, and the run's story has no diff
+        )
+
+        return MaskedDiffs(self._history.project)
 
     def of_run(self) -> Iterator[Line]:
         history = self._history

@@ -14,11 +14,6 @@ from orchestrator.core.errors import Misconfigured
 for _name in ("DIR", "WORK_TREE", "INDEX_FILE", "COMMON_DIR", "OBJECT_DIRECTORY", "NAMESPACE", "PREFIX"):
     os.environ.pop(f"GIT_{_name}", None)
 
-try:
-    import git as gitpython
-except ImportError:
-    raise Misconfigured("git was not found. Install git 2.38 or newer and try again.") from None
-
 _TRIES = 10
 _HALF_ADDED = re.compile(r"worktrees/[^/\s]+/(commondir|HEAD)")
 _QUIET = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
@@ -62,6 +57,10 @@ class Git:
     def _run(
         self, args: tuple[str, ...], stdin: str | None, env: Mapping[str, str] | None, seconds: float | None
     ) -> GitResult:
+        try:
+            import git as gitpython  # slow to import, and `log` and an idle `next` run no git
+        except ImportError:
+            raise Misconfigured("git was not found. Install git 2.38 or newer and try again.") from None
         with tempfile.TemporaryFile() if stdin is not None else open(os.devnull, "rb") as source:
             if stdin is not None:
                 source.write(stdin.encode(errors="surrogateescape"))
