@@ -3,7 +3,7 @@
 If every tree is green, a queue of any length takes only as long as one run of the checks.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from orchestrator.core import next_step, steps
 from orchestrator.core.progress import Progress
@@ -45,6 +45,30 @@ def due_steps(progress: Progress, dependencies: Dependencies) -> Iterator[steps.
             )
         top = work.head
         stacked.add(state.id)
+
+
+def suites_beside_reviews(
+    progress: Progress, dependencies: Dependencies, running: Iterable[steps.Step]
+) -> Iterator[steps.Verify]:
+    """The whole suite for work in review, where no other task can land first and so change its tree."""
+    assert progress.tip
+    for review in running:
+        if not isinstance(review, steps.Review) or not review.check.quick or review.task not in dependencies:
+            continue
+        state = progress.state_of(review.task)
+        assert state.work
+        below = dependencies[state.id]
+        top = below[-1].work.head if below and below[-1].work else progress.tip
+        others = (progress.state_of(name) for name in dependencies if name != state.id)
+        is_next_on_top = state.work.base.tree == top.tree and all(
+            _is_among(each, below) or _is_among(state, dependencies[each.id]) for each in others
+        )
+        if is_next_on_top and not state.testing.beside_review and not state.another_review_is_due:
+            yield next_step.verify(progress, state)
+
+
+def _is_among(state: WorkState, states: list[WorkState]) -> bool:
+    return any(each is state for each in states)
 
 
 def _in_order(progress: Progress, dependencies: Dependencies) -> list[WorkState]:

@@ -96,11 +96,9 @@ def _quick_checks_will_do(progress: Progress, state: WorkState) -> bool:
     """Where the suite is slow, it is left to the merge queue, which tests the very tree that lands."""
     assert state.work
     results = progress.checks
-    is_first_try = state.stage is Stage.TESTING and not state.testing.red_attempts and not state.is_bug_fix
-    if not is_first_try or state.work.head.tree in results.by_tree or not results.suite_is_slow:
-        return False
-    # With no other task left, this tree is the one that will land.
-    return any(other is not state and not other.finished for other in progress.tasks.values())
+    is_task = not isinstance(state, BranchReview) and not state.is_bug_fix
+    is_first_try = is_task and state.stage is Stage.TESTING and not state.testing.red_attempts
+    return is_first_try and state.work.head.tree not in results.by_tree and results.suite_is_slow
 
 
 def _implementer_model(state: WorkState, models: RoleModels) -> str:

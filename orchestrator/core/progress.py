@@ -8,7 +8,7 @@ from orchestrator.core import events, steps, task_outcomes, tryouts
 from orchestrator.core.check_results import CheckResults
 from orchestrator.core.design import DesignState
 from orchestrator.core.events import Event, Question
-from orchestrator.core.task_machine import fire
+from orchestrator.core.task_machine import Stage, fire
 from orchestrator.core.task_state import BranchReview, TaskState, Tryouts, WorkState
 from orchestrator.core.tasks import FINAL, Task
 from orchestrator.core.text import one_line
@@ -280,6 +280,21 @@ class Progress:
             del self.running[state.running.key]
             state.running = None
         self._drop_tryout(state)
+        self._drop_early_suite(state)
+
+    def _drop_early_suite(self, state: WorkState) -> None:
+        if early := state.testing.beside_review:
+            self.running.pop(early.key, None)
+        state.testing.beside_review = state.testing.early_outcome = None
+
+    def _continue_early_suite(self, state: WorkState) -> None:
+        """After an approval, the suite that ran beside the review counts as if it had begun just now."""
+        early, outcome = state.testing.beside_review, state.testing.early_outcome
+        if early and state.stage is Stage.MERGE_QUEUE:
+            state.running, state.testing.beside_review = early, None
+        self._drop_early_suite(state)
+        if early and outcome and state.running is early:
+            self._finished(early, outcome)
 
     def _drop_tryout(self, state: WorkState) -> None:
         """Forget a review and a tryout that have not both been acted on."""
@@ -296,6 +311,9 @@ class Progress:
         state = self.state_of(step.task)
         if isinstance(step, steps.TryOut) and self.branch_review:
             self.running[step.key] = self.branch_review.tryouts.running = step
+            return
+        if isinstance(step, steps.Verify) and isinstance(state.running, steps.Review):
+            self.running[step.key] = state.testing.beside_review = step
             return
         if not isinstance(step, steps.Review):
             self._drop_tryout(state)
@@ -317,6 +335,9 @@ class Progress:
 
     def _finished(self, step: steps.Step, outcome: steps.Outcome) -> None:
         state = self.state_of(step.task)
+        if step is state.testing.beside_review:
+            state.testing.early_outcome = outcome
+            return
         if not isinstance(step, steps.TryOut):
             state.running = None
         stack = _stack_of(step)
@@ -347,6 +368,8 @@ class Progress:
                 task_outcomes.judged(state, judge, ruling, self.length)
             case steps.Land() as land, steps.Landed() as landed:
                 self._landed(state, land, landed)
+        if isinstance(step, steps.Review):
+            self._continue_early_suite(state)
         # One task's test result or landing can be what another was waiting for.
         affects_others = isinstance(outcome, steps.Checked | steps.Landed)
         for affected in self.work_under_way if affects_others else [state]:

@@ -13,8 +13,9 @@ from orchestrator.core.work import Stack
 
 _QUICK_SUITE_SECONDS = 5
 _BRIEF_SIZE_CLASS = 2000  # characters
-_NEEDS_CHECK_SLOT = (steps.Verify, steps.Apply)
-"""Applying may run set-up and commit hooks, which load the machine as checks do."""
+_NEEDS_CHECK_SLOT = (steps.Verify, steps.Apply, steps.Rebase)
+"""Applying may run set-up and commit hooks, which load the machine as checks do. A rebase is for the checks that
+follow it, and would go out of date while they wait for a slot."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,10 @@ def decide(progress: Progress, models: RoleModels, capacity: Capacity) -> list[S
         stack = Stack(tip=progress.tip, layers=tuple(filter(None, layers)))
         if due := next_step(progress, state, stack, models, capacity.unattended):
             slots.take(due, reserved)
+    if capacity.overlap:
+        running = [*progress.running.values(), *slots.chosen]
+        for suite in merge_queue.suites_beside_reviews(progress, dependencies, running):
+            slots.take(suite)
     review = progress.branch_review
     if review and review.id in dependencies and (due := tryout(review, models)):
         slots.take(due)

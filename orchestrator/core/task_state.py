@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 
 from orchestrator.core.events import Question
 from orchestrator.core.left_out import ConflictChoice, LeftOut, UnmarkedConflict
-from orchestrator.core.steps import Review, Reviewed, Step, TriedOut, TryOut, Unanswered
+from orchestrator.core.steps import Outcome, Review, Reviewed, Step, TriedOut, TryOut, Unanswered, Verify
 from orchestrator.core.task_machine import (
     CHECKING_STAGES,
     FIX_ROUNDS,
@@ -106,6 +106,9 @@ class Testing:
     passing_without_change: tuple[str, ...] = ()
     fails_without_change: bool = False
     was_made_flaky: bool = False
+    beside_review: Verify | None = None
+    """The merge queue's run of a slow suite, begun early. It counts only if the review approves the work."""
+    early_outcome: Outcome | None = None
 
 
 @dataclass

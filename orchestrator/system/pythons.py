@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -21,6 +22,7 @@ mapped = [path for name, module in list(sys.modules.items()) if name.startswith(
           for path in getattr(module, "MAPPING", {}).values()]
 print(*sys.path[1:], *map(os.path.dirname, mapped), sep="\\n")
 """
+_PROBING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -73,8 +75,13 @@ def _pythons(checkout: Path, command: str) -> Iterator[str]:
             yield python
 
 
-@cache
 def _probe(python: str) -> _Probe:
+    with _PROBING:  # or each of a run's first tasks would start the same probe
+        return _probe_once(python)
+
+
+@cache
+def _probe_once(python: str) -> _Probe:
     first, *paths = _printed(python, "-c", _PROBE).splitlines() or [""]
     return _Probe(first == "True", tuple(Path(path).resolve() for path in paths if os.path.isabs(path)))
 

@@ -1,5 +1,6 @@
 from collections import Counter
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -7,12 +8,13 @@ from orchestrator.core import events, ledger, steps
 from orchestrator.core.progress import Progress
 from orchestrator.core.readiness import readiness
 from orchestrator.core.scheduler import Capacity
-from orchestrator.core.work import Check, Finding, critical
+from orchestrator.core.work import Check, CheckPart, Finding, critical
 from tests.simulation import FAILED, PASSED, Simulation, changes, planned_task, work_on
 
 FOUR = Capacity(agents=4, checks=4)
 IMPORTANT = Finding(severity="important", title="Mind this")
 EMPTY = Check(outcome="empty")
+SLOW = Check(outcome="passed", passed=1, parts=(CheckPart(command="test", outcome="passed", seconds=60),))
 
 
 @st.composite
@@ -62,9 +64,12 @@ def any_outcome(world, step, rng):
     st.integers(1, 4),
     st.booleans(),
     st.sampled_from([0.1, 0.3, 0.6]),
+    st.sampled_from([PASSED, SLOW]),
 )
-def test_nothing_lands_red_unreviewed_or_early_in_any_order_of_events(tasks, rng, agents, overlap, trouble):
-    world, capacity = Simulation(tasks), Capacity(agents, agents, overlap)
+def test_nothing_lands_red_unreviewed_or_early_in_any_order_of_events(
+    tasks, rng, agents, overlap, trouble, passed
+):
+    world, capacity = Simulation(tasks, passed), Capacity(agents, agents, overlap)
     world.trouble = trouble
     progress = world.progress
     green, verdicts, ruled, landed, skipped = {""}, {}, set(), [], set()
@@ -97,10 +102,13 @@ def test_nothing_lands_red_unreviewed_or_early_in_any_order_of_events(tasks, rng
         step = rng.choice(list(progress.running.values()))
         outcome = any_outcome(world, step, rng)
         assert step.round <= 5
-        if isinstance(step, steps.Verify) and not isinstance(outcome, steps.Lost):
+        if isinstance(outcome, steps.Checked):
+            check = passed if outcome.check == PASSED else outcome.check
+            outcome = outcome.replace(check=check.replace(quick=bool(step.quick_against)))
+        if isinstance(outcome, steps.Checked) and passed is PASSED:
             verified[step.task, step.work.head.tree] += 1
             assert verified[step.task, step.work.head.tree] == 1, "it tests one tree over and over"
-        if isinstance(outcome, steps.Checked) and outcome.check == PASSED:
+        if isinstance(outcome, steps.Checked) and outcome.check == passed:
             green.add(step.work.head.tree)
         elif isinstance(outcome, steps.Reviewed):
             verdicts[step.work.patch_hash] = outcome
@@ -273,3 +281,57 @@ def test_a_skipped_branch_review_leaves_its_findings_open_and_can_be_retried():
     world.record(events.Asked(question=events.Question(key="finish", kind="finish", text="What now?")))
     world.record(events.Retried(task="final"))
     assert world.progress.question is None
+
+
+def slow_suite_outcome(step):
+    return (
+        steps.Checked(check=SLOW.replace(quick=bool(step.quick_against))) if step.type == "verify" else None
+    )
+
+
+def slow_suite_seconds(step):
+    return {"review": 20, "verify": 0 if getattr(step, "quick_against", None) else 60}.get(step.type, 0)
+
+
+def whole_suite_runs(world):
+    started = (event.step for event in world.history if isinstance(event, events.Started))
+    return sum(step.type == "verify" and not step.quick_against for step in started)
+
+
+@pytest.mark.parametrize(
+    ("tasks", "seconds"),
+    [
+        ([planned_task("a")], 60),
+        ([planned_task("a"), planned_task("b", "a"), planned_task("c", "b")], 60),
+        ([planned_task("a"), planned_task("b"), planned_task("c")], 80),
+    ],
+)
+def test_a_slow_suite_runs_beside_the_review_only_of_a_tree_that_will_land(tasks, seconds):
+    world = Simulation(tasks, SLOW)
+    assert world.run(Capacity(4, 4), slow_suite_seconds, slow_suite_outcome) == seconds
+    assert whole_suite_runs(world) == len(tasks)
+    assert all(state.landed_check == SLOW for state in world.progress.tasks.values())
+
+
+@pytest.mark.parametrize("suite_ends_first", [True, False])
+@pytest.mark.parametrize(("approves", "is_green"), [(True, True), (True, False), (False, True)])
+def test_work_lands_only_if_both_the_review_and_the_suite_beside_it_pass(
+    suite_ends_first, approves, is_green
+):
+    world = Simulation([planned_task("a")], SLOW)
+    while len(world.progress.running) < 2:
+        for step in world.start_due(Capacity(4, 4)):
+            if not slow_suite_seconds(step):
+                world.finish(step, slow_suite_outcome(step))
+    review, suite = world.progress.running.values()
+    ends = [
+        (review, steps.Reviewed(spec="pass" if approves else "fail")),
+        (suite, steps.Checked(check=SLOW if is_green else FAILED)),
+    ]
+    for step, outcome in reversed(ends) if suite_ends_first else ends:
+        assert not [each for each in world.start_due(Capacity(4, 4)) if each.type == "land"]
+        world.finish(step, outcome)
+    world.start_due(Capacity(4, 4))
+    assert [step.type for step in world.progress.running.values()] == [
+        "land" if approves and is_green else "implement"
+    ]

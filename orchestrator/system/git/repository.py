@@ -41,6 +41,7 @@ class Repository:
         self.root = Path(root)
         self.git = Git(root, *NO_HOOKS, "-c", "core.quotePath=false")
         self.files = lru_cache(maxsize=16)(self._files)
+        self.recent_subjects = lru_cache(maxsize=4)(self._recent_subjects)
 
     @classmethod
     def create(cls, root: str | Path) -> "Repository":
@@ -128,7 +129,7 @@ class Repository:
         lines = self.git("for-each-ref", "--format=%(refname) %(objectname)", prefix).splitlines()
         return dict(line.split(" ") for line in lines)
 
-    def recent_subjects(self, commit: Commit) -> list[str]:
+    def _recent_subjects(self, commit: Commit) -> list[str]:
         """The subjects of the last twenty commits, less merges."""
         listed = self.git(
             "rev-list", "-20", "--no-merges", "--no-commit-header", "--format=%s", commit.commit
