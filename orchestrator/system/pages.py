@@ -21,6 +21,7 @@ def templates(folder: Path, finalize: Callable[[object], object] | None = None) 
         trim_blocks=True,
         lstrip_blocks=True,
         finalize=finalize,
+        optimized=False,  # folding constants takes longer than it saves in one rendering
     )
 
 

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from markupsafe import Markup
 from pygments.lexer import Lexer
-from pygments.lexers import find_lexer_class_for_filename
+from pygments.lexers import find_lexer_class, find_lexer_class_for_filename, get_all_lexers
 from pygments.token import Token
 
 DIFF_LIMIT = 200_000
@@ -132,5 +132,8 @@ def _class_of(token: tuple[str, ...]) -> str | None:
 
 @cache
 def _lexer(file_name: str) -> Lexer | None:
-    found = find_lexer_class_for_filename(file_name)
+    # Pygments' own search compiles a thousand patterns, so it is left for where the suffix does not decide.
+    pattern = f"*{PurePosixPath(file_name).suffix}"
+    names = [name for name, _, patterns, _ in get_all_lexers(plugins=False) if pattern in patterns]
+    found = find_lexer_class(names[0]) if len(names) == 1 else find_lexer_class_for_filename(file_name)
     return found(stripnl=False) if found else None
