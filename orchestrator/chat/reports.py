@@ -1,7 +1,6 @@
 """What the chat shows of a cycle: its status, its progress, its log and its diff."""
 
 import hashlib
-import os
 from typing import NamedTuple
 
 from orchestrator.chat.handoff_status import HandoffStatus, text_or_error
@@ -76,15 +75,6 @@ def headline(record: CycleRecord) -> str:
         kind = question.kind if question and record.running else now.condition
     name = f"orchestrate ({record.project.cycle})" if record.project.cycle else "orchestrate"
     return f"{name}: {_HEADLINES.get(kind, 'the run has stopped')}."
-
-
-def unexplained_end(record: CycleRecord, log: str) -> str:
-    """The last lines of a run's log, if it ended with no reason on record."""
-    progress = record.progress
-    if not progress or progress.closed or progress.paused or progress.question or not os.path.exists(log):
-        return ""
-    lines = (text_or_error(log) or "").splitlines()
-    return "\n\nThe run's last lines:\n" + clip("\n".join(lines[-10:]), 2000)
 
 
 def progress_lines(record: CycleRecord) -> str:

@@ -13,7 +13,7 @@ from orchestrator.chat.wording import ChatWording
 from orchestrator.core.errors import OrchestrateError, Refused
 from orchestrator.core.events import Question
 from orchestrator.core.text import clip, one_line
-from orchestrator.pipeline import api, background
+from orchestrator.pipeline import api
 from orchestrator.pipeline.record import CycleRecord
 from orchestrator.pipeline.run import RunOptions
 from orchestrator.system.project import CYCLE_VARIABLE, DEFAULT_CYCLE, Project
@@ -63,9 +63,7 @@ class RunWatcher:
         try:
             record = api.read(project)
             self._follow(record, session, cancelled)
-            news = self._news(record, session) + reports.unexplained_end(
-                record, project.cycle_file(background.LOG)
-            )
+            news = f"{self._news(record, session)}\n\n{api.unexplained_end(record)}".rstrip()
         except OrchestrateError as error:
             news = f"orchestrate: {ChatWording(project.cycle).error(error)}"
         with self._lock:

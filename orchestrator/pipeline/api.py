@@ -93,6 +93,16 @@ def read(project: Project) -> CycleRecord:
     return CycleRecord(project)
 
 
+def unexplained_end(record: CycleRecord) -> str:
+    """The last lines that a background run printed, if it ended with no reason on record. Otherwise empty."""
+    from orchestrator.pipeline import background
+
+    progress = record.progress
+    if record.running or not progress or progress.closed or progress.paused or progress.question:
+        return ""
+    return background.last_lines(record.project, since=record.entries[-1].at)
+
+
 def has_queued_requests(project: Project) -> bool:
     """Whether a command is still waiting for a run to carry it out."""
     return bool(RequestQueue(project).waiting())

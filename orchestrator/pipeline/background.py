@@ -10,6 +10,7 @@ from pathlib import Path
 
 from orchestrator.core import advice
 from orchestrator.core.errors import Refused
+from orchestrator.core.text import clip
 from orchestrator.pipeline.cycle import make_folder
 from orchestrator.pipeline.run import RunOptions
 from orchestrator.system import locks
@@ -53,6 +54,15 @@ def start(
             return BackgroundRun(child.pid, log, child.returncode, log.read_text("utf-8").strip())
         time.sleep(0.02)
     return BackgroundRun(child.pid, log)
+
+
+def last_lines(project: Project, since: float) -> str:
+    """The end of the log, under a heading. Empty if nothing was written to it after the time `since`."""
+    log = Path(project.cycle_file(LOG))
+    if not log.is_file() or log.stat().st_mtime < since:
+        return ""
+    lines = log.read_text("utf-8", errors="replace").splitlines()[-10:]
+    return clip("\n".join(("The run's last lines:", *lines)), 2000) if lines else ""
 
 
 def _flags(options: RunOptions) -> list[str]:

@@ -187,6 +187,8 @@ def test_cycles_are_listed_and_a_request_that_is_out_of_place_changes_nothing(cl
     run.record(events.Skipped(task="3"))
     other = Journal(run.project.with_cycle("urgent").record("journal.db"))
     other.append([("u", events.Opened(id="u", title=HOSTILE, state="design"))])
+    log = tmp_path / ".skillful/cycles/urgent/run.log"
+    log.parent.mkdir(parents=True)
     before = len(run.journal.entries())
 
     with served(tmp_path) as address, httpx.Client(base_url=address, trust_env=False) as client:
@@ -194,8 +196,10 @@ def test_cycles_are_listed_and_a_request_that_is_out_of_place_changes_nothing(cl
         assert page.inner_text("#cycles").split() == ["Cycles", "default", "Blocked", "urgent", "Stopped"]
         assert page.get_attribute("#task-1", "data-command") == "retry"
         assert_fits_every_screen(page, "blocked")
+        log.write_text("orchestrate hit a bug\n")
         page.click("#cycles a:has-text('urgent')")
         expect(page.locator("#next")).to_contain_text("orchestrate next --cycle urgent")
+        assert "orchestrate hit a bug" in page.inner_text("#next")
         assert page.is_visible("#resume") and not page.locator("img").count()
 
         def refusal(headers=None, **action):

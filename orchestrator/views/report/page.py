@@ -54,6 +54,8 @@ class LiveState:
     """All of the checkout, by name."""
     pending: Pending | None
     """The question or approval that the page has a form for."""
+    last_lines: str
+    """What a background run printed, if that is all that says why it stopped."""
     held: frozenset[str]
     """The keys of the diffs and screenshots that the browser has already, and is not sent again."""
 
@@ -138,7 +140,7 @@ def _news(history: History, live: LiveState | None) -> list[str]:
         return question.text.strip().split("\n")[-1:]
     if live and live.pending:
         return [text for text in news if live.pending.text not in text]  # the form has the question
-    return news
+    return [*news, live.last_lines] if live and live.last_lines else news
 
 
 def _verdict(history: History) -> tuple[str, str]:

@@ -87,7 +87,7 @@ class LiveReport:
         pending = api.pending(history.project) if is_asking else None
         if pending and pending.kind not in ("question", "consent", "approval"):
             pending = None
-        live = page.LiveState(poll.cycle, version, cycles, pending, poll.held)
+        live = page.LiveState(poll.cycle, version, cycles, pending, api.unexplained_end(history), poll.held)
         return PageResponse(page.render(history, live, self._diffs.setdefault(poll.cycle, {})))
 
     def _cycles(self) -> dict[str, History]:
