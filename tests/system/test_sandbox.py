@@ -353,6 +353,7 @@ def test_the_macos_profile_puts_nearer_rules_last_and_keeps_paths_out_of_its_tex
 
     in_order = [
         "(deny file-read-data file-write*)",
+        "(deny lsopen)",
         '(allow process-exec (literal "/bin/ps") (with no-sandbox))',
         f"(allow file-read-data file-write* (subpath {worktree}))",
         "(allow network-outbound (remote unix-socket (subpath /db)))",

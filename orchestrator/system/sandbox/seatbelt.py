@@ -8,10 +8,17 @@ PROGRAM = "/usr/bin/sandbox-exec"
 # From unistd.h. xcrun, clang and mktemp use these two folders whatever TMPDIR says.
 _DARWIN_USER_TEMP_DIR, _DARWIN_USER_CACHE_DIR = 65537, 65538
 
-# A later rule wins. `ps` is a setuid program, which cannot start inside a sandbox.
+# A later rule wins. `open`, `osascript`, `launchctl`, `defaults` and `pbpaste` ask a service outside the sandbox to
+# act for them, so those requests are denied. `ps` is a setuid program, which cannot start inside a sandbox.
 _START = """(version 1)
 (allow default)
 (deny file-read-data file-write*)
+(deny lsopen)
+(deny appleevent-send)
+(deny job-creation)
+(deny user-preference-write)
+(deny file-mount file-unmount)
+(deny mach-lookup (global-name "com.apple.pasteboard.1"))
 (deny signal)
 (allow signal (target same-sandbox))
 (deny network-outbound (remote unix-socket (path-regex #"^/")))
