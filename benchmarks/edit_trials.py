@@ -67,8 +67,8 @@ def empty_project(options):
         yield world, list(variables)
 
 
-def try_edits(world, variables, edits):
-    """`edits` holds a shell command for each name."""
+def try_edits(world, variables, edits, creates=None):
+    """`edits` holds a shell command for each name. The plan says that the first one `creates` that file."""
     names = {str(number): name for number, name in enumerate(edits, 1)}
     findings = {}
 
@@ -84,7 +84,9 @@ def try_edits(world, variables, edits):
 
     world.script(script)
     settings = {"models": {"ladder": LADDER}, "search_skills": False, "sandbox": {"env": variables}}
-    tasks = (f"### Task {task}: Edit {task}\n\n**Depends on:** none\n\nMake edit {task}.\n" for task in names)
+    tasks = [f"### Task {task}: Edit {task}\n\n**Depends on:** none\n\nMake edit {task}.\n" for task in names]
+    if creates:
+        tasks[0] += f"\n**Files:**\n- Create: `{creates}`\n"
     plan = "# Edits\n\n" + "\n".join(tasks)
     world.write({".skillful/config.yaml": json.dumps(settings), ".skillful/plan-of-edits.md": plan})
     world.write({".skillful/.gitignore": "*\n"})

@@ -43,7 +43,7 @@ def main():
             if failure := create(world, project):
                 print(f"cannot run here {name}: {failure}")
                 continue
-            trial = edit_trials.try_edits(world, variables, {"sound": sound, **bad})
+            trial = edit_trials.try_edits(world, variables, {"sound": sound, **bad}, creates=NOTE)
         stray = [path for path in trial.new_files - {NOTE} if not registry.affects_install(path)]
         expected = {"sound": "landed", **dict.fromkeys(bad, "stopped")}
         results.append(edit_trials.report(name, trial, expected, options.verbose) and not stray)
