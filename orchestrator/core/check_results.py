@@ -124,7 +124,9 @@ class CheckResults:
     def record_branch(self, event: events.Tested) -> None:
         self.by_tree[event.tip.tree] = event.check
         self.baseline = self.baseline or event.check
-        self.commands = self.commands.replace(scouted=event.scouted)
+        self.commands = self.commands.replace(
+            scouted=event.scouted, without_port=self.commands.without_port or event.check.without_port
+        )
         self._note_unsteadiness(event.check)
 
     def move_tip(self, tip: Commit) -> None:

@@ -139,6 +139,8 @@ class Commands(Stored):
     scouted: Scouted | None = None
     waived: tuple[CheckPart, ...] = ()
     """What is excluded or pending on the branch."""
+    without_port: bool = False
+    """Whether commands run without the `PORT` that we would set, because the tests expect it to be unset."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.verify, tuple):
@@ -171,6 +173,8 @@ class Check(Stored):
     flaky_tests: tuple[str, ...] = ()
     made_flaky: bool = False
     """It fails in some runs and passes in others, and the work's base is steady."""
+    without_port: bool = False
+    """For a baseline: it is better without the `PORT` that we would set, and ran so."""
     collided: bool = False
     """It failed beside the checks of another tree, and passes alone."""
     seconds: float = 0.0

@@ -48,7 +48,10 @@ class Workspace:
         self._copies = Copies(self._repository, config.copied)
         self.runtime = AgentRuntime(Path(project.root), config, roles, journal, cycle_id, self._copies.mask)
         most_worktrees = _WORKTREES_PER_JOB * config.jobs
-        self.pool = WorktreePool(project, self._repository, self.runtime.private, most_worktrees)
+        outside_home = self.runtime.sandbox.hides_settings_above_worktrees()
+        self.pool = WorktreePool(
+            project, self._repository, self.runtime.private, most_worktrees, outside_home
+        )
         self._skills = SkillChooser(self.runtime.prompts)
         self._checks = CheckMachine(
             self._repository, self.pool, self.runtime.sandbox, self._copies, self.runtime.private, config

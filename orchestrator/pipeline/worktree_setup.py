@@ -9,10 +9,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.core.work import Commands, Commit
+from orchestrator.pipeline import setup_tokens
 from orchestrator.pipeline.checks.planner import CheckPlan, CheckPlanner
 from orchestrator.system import installed, processes, pythons
 from orchestrator.system.copies import Copies
@@ -23,7 +25,7 @@ from orchestrator.system.installed import Installation, InstallStore
 from orchestrator.system.sandbox.runner import Sandbox, SandboxedFolder
 from orchestrator.toolchains import commands as shell_commands
 from orchestrator.toolchains.model import SetupCommand
-from orchestrator.toolchains.registry import DEPENDENCY_FOLDERS, PROGRAM_FOLDERS
+from orchestrator.toolchains.registry import PROGRAM_FOLDERS
 
 # Below the range that Linux hands out by itself.
 _FIRST_PORT, _PORTS_EACH, _PORT_RANGES = 20_000, 20, 600
@@ -140,7 +142,9 @@ class WorktreeSetup:
         name = worktree.path.name
         place = zlib.crc32(os.fsencode(self._pool.folder)) + 2 * int(name[1:]) + int(name.startswith("w"))
         port = _FIRST_PORT + _PORTS_EACH * (place % _PORT_RANGES)
-        env = {"PORT": str(port), "ORCHESTRATE_PORTS": f"{port}-{port + _PORTS_EACH - 1}"}
+        env = {"ORCHESTRATE_PORTS": f"{port}-{port + _PORTS_EACH - 1}"}
+        if not plan.without_port:
+            env["PORT"] = str(port)
         own_programs = [str(worktree.path / folder) for folder in PROGRAM_FOLDERS]
         users_path = os.environ.get("PATH", os.defpath)
         env["PATH"] = os.pathsep.join((*own_programs, users_path, str(self._resources.tools_folder)))
@@ -159,12 +163,19 @@ class WorktreeSetup:
         command: str,
         variables: Mapping[str, str] | None = None,
         installs: bool = False,
+        tokens: bool = False,
     ) -> processes.ProcessResult:
-        """A failure anywhere in a pipe fails the command. One that `installs` gets the package managers' tokens."""
+        """A failure anywhere in a pipe fails the command. One that `installs` gets the user's package caches."""
         worktree.touched()
         seconds = self._resources.time_limit
         done = self._sandbox.run(
-            f"set -o pipefail; {command}", worktree.path, seconds, self._stop, setup=installs, env=variables
+            f"set -o pipefail; {command}",
+            worktree.path,
+            seconds,
+            self._stop,
+            setup=installs,
+            tokens=tokens,
+            env=variables,
         )
         late = f"\nStopped after {seconds / 60:g} minutes (limits.test_minutes)." if done.timed_out else ""
         return processes.ProcessResult(done.code, self.mask(done.output) + late, done.timed_out)
@@ -185,8 +196,7 @@ class WorktreeSetup:
             if failure := self._run_setup(room, plan, installs):
                 self._resources.failed_installs[key] = time.monotonic(), failure
                 return failure
-            paths = [path.rstrip("/") for path in room.not_tracked() if _holds_dependencies(room.path, path)]
-            return self._installs.take(key, room.path, paths)
+            return self._installs.take(key, room.path, room.dependency_folders())
 
     def _restore(self, room: Worktree, plan: CheckPlan, commit: Commit, dependencies: list[str]) -> None:
         room.notes.copied = self._copies.paths
@@ -209,15 +219,21 @@ class WorktreeSetup:
         self, worktree: Worktree, plan: CheckPlan, setup: Iterable[SetupCommand]
     ) -> SetupFailure | None:
         for command in setup:
-            done = self.run(
-                worktree,
-                command.shell,
-                installs=command.only_dependencies or shell_commands.may_install(command.shell, plan.top),
-            )
+            installs = command.only_dependencies or shell_commands.may_install(command.shell, plan.top)
+            if installs and self._sandbox.has_tokens:
+                run = partial(self._install, worktree, command.shell)
+                done = setup_tokens.install(worktree, command.only_dependencies, run)
+            else:
+                done = self.run(worktree, command.shell, installs=installs)
             self._admit(worktree, plan)  # it may have made a virtual environment
             if done.code:
                 return SetupFailure(command, done)
         return None
+
+    def _install(
+        self, worktree: Worktree, command: str, tokens: bool, variables: Mapping[str, str]
+    ) -> processes.ProcessResult:
+        return self.run(worktree, command, variables, installs=True, tokens=tokens)
 
     def _admit(self, worktree: Worktree, plan: CheckPlan) -> None:
         hooks = self._repository.hooks
@@ -236,16 +252,6 @@ class WorktreeSetup:
                 commands=[*(each.shell for each in plan.setup), plan.command],
             )
         )
-
-
-def _holds_dependencies(tree: Path, untracked: str) -> bool:
-    """Whether an untracked path is a dependency folder, lies in one, or is the folder that one is named under."""
-    for name in DEPENDENCY_FOLDERS:
-        outer, _, inner = name.rpartition("/")
-        is_outer = outer and f"/{untracked}".endswith(f"/{outer}/") and (tree / untracked / inner).exists()
-        if is_outer or f"/{name}/" in f"/{untracked}/":
-            return True
-    return False
 
 
 def _packages(worktree: Worktree) -> list[str]:

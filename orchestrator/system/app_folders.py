@@ -1,10 +1,13 @@
 """The folders in which orchestrate keeps its own files on this machine."""
 
+import contextlib
+import os
 from pathlib import Path
 
 import platformdirs
 
 _NAME = "skillful"
+_OUTSIDE_HOME = Path("/var/tmp")
 _PACKAGE = Path(__file__).resolve().parent.parent
 
 
@@ -16,16 +19,24 @@ def data() -> Path:
     return platformdirs.user_data_path(_NAME)
 
 
-def worktrees(project_name: str) -> Path:
+def worktrees(project_name: str, outside_home: bool = False) -> Path:
     """The folder for one project's worktrees.
 
     A space in its path breaks Make and node-gyp, and the data folder on macOS is in "Application Support".
-    Worktrees that are already there stay there until their cycle ends, because they may hold unfinished work.
+    Worktrees stay where they are until their cycle ends, because they may hold unfinished work.
     """
     in_data = data() / "worktrees" / project_name
-    if " " not in str(in_data) or in_data.exists():
-        return in_data
-    return Path.home() / ".local/share" / _NAME / "worktrees" / project_name
+    usual = (
+        Path.home() / ".local/share" / _NAME / "worktrees" / project_name if " " in str(in_data) else in_data
+    )
+    outside = _OUTSIDE_HOME / f"{_NAME}-{os.getuid()}"
+    if outside_home:
+        with contextlib.suppress(OSError):  # the usual place must do
+            outside.mkdir(mode=0o700, exist_ok=True)
+    # Any account can create a folder there.
+    is_ours = os.path.isdir(outside) and not outside.is_symlink() and outside.stat().st_uid == os.getuid()
+    places = [in_data, usual, *([outside / project_name] if is_ours else [])]
+    return next(filter(Path.exists, places), places[-1] if outside_home else usual)
 
 
 def make_private(folder: Path) -> None:

@@ -93,6 +93,7 @@ TOOLCHAIN = Toolchain(
     name="go",
     suffixes=(".go",),
     manifests=r"go\.mod",
+    dependency_lists=r"go\.(mod|sum|work)",
     install_inputs=r"go\.(sum|work)",
     folder_scoped=(".go",),
     check_settings=r"\.golangci\.\w+",

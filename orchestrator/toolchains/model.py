@@ -203,6 +203,8 @@ class Toolchain:
     """Describes a folder that has a manifest. It is also given the install commands of the project's CI."""
     install_inputs: str = ""
     """A pattern for the other files that decide what is installed, such as lock files."""
+    dependency_lists: str = ""
+    """A pattern for the manifests and lock files that hold no code. Set-up may read an agent's with the user's tokens."""
     test_files: str = ""
     """A pattern for the names of its test files, beyond those that all languages use."""
 

@@ -108,6 +108,7 @@ TOOLCHAIN = Toolchain(
     name="php",
     suffixes=(".php",),
     manifests=r"composer\.json",
+    dependency_lists=r"composer\.(json|lock)",
     install_inputs=r"composer\.lock",
     check_settings=r"(phpunit|phpstan|psalm|phpcs)\..+",
     project=_project,

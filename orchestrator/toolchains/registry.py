@@ -85,6 +85,10 @@ def local_packages(top: Folder, manifest: str) -> Iterator[Folder]:
             yield from (package for package in named if package != home and package.files)
 
 
+def only_lists_dependencies(path: str) -> bool:
+    return bool(_file_pattern(*(each.dependency_lists for each in TOOLCHAINS)).search(path))
+
+
 def dependency_folders_beside(paths: Iterable[str]) -> list[str]:
     """Where packages are installed for the manifests among these files. Elsewhere `vendor` may be source."""
     manifests = list(filter(is_manifest, paths))

@@ -73,6 +73,7 @@ TOOLCHAIN = Toolchain(
     name="rust",
     suffixes=(".rs",),
     manifests=r"Cargo\.toml",
+    dependency_lists=r"Cargo\.(toml|lock)",
     install_inputs=r"Cargo\.lock|rust-toolchain(\.toml)?",
     with_inline_tests_of=with_inline_tests_of,
     check_settings=r"\.?(rustfmt|clippy)\.(ini|toml)",

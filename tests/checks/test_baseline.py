@@ -7,7 +7,7 @@ from orchestrator.core.errors import Misconfigured
 from orchestrator.core.work import Commands
 from orchestrator.pipeline.checks import doctor
 from orchestrator.system.project import locate
-from tests.checks.projects import fault
+from tests.checks.projects import UNITTEST, cases, fault
 
 SCRIPTS = {
     "Makefile": "test:\n\tsh tests/run.sh\nlint:\n\tsh tidy.sh\ntypecheck:\n\tsh kinds.sh\n",
@@ -106,3 +106,18 @@ def test_doctor_faults_tests_that_no_known_command_runs(project):
     project.begin({"tests/test_a.lua": "assert(true)\n"})
     with pytest.raises(Misconfigured, match="no known command runs this project's tests"):
         doctor.describe(locate(str(project.root)), config.Config())
+
+
+@pytest.mark.parametrize(
+    ("test", "outcome", "has_port"),
+    [
+        ("'PORT' not in os.environ", "passed", False),
+        ("os.environ['PORT']", "passed", True),
+        ("not 'PORT'", "failed", True),
+    ],
+)
+def test_port_is_left_unset_for_tests_that_expect_that(project, test, outcome, has_port):
+    files = {"tests/test_a.py": cases(a=f"import os; assert {test}")}
+    assert project.begin(files, verify=UNITTEST).outcome == outcome
+    assert project.progress.checks.commands.without_port != has_port
+    assert outcome == "failed" or project.attempt({"b.txt": "b"}).status == "landed"

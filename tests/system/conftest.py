@@ -50,7 +50,7 @@ class Machine:
         return path
 
     def run(self, worktree, command, setup=False):
-        return self.sandbox.run(command, worktree, 120, threading.Event(), setup=setup)
+        return self.sandbox.run(command, worktree, 120, threading.Event(), setup=setup, tokens=setup)
 
     def agent(self, worktree, *commands):
         """What each command prints when it is run as OpenCode runs an agent's, one after the other."""

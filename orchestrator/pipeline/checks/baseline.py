@@ -15,6 +15,15 @@ _CANNOT_START = (126, 127)
 
 def prove(runner: CheckRunner, commit: Commit, commands: Commands) -> Check:
     """The result's parts say which commands later runs leave out, and which may still fail for a while."""
+    check = _prove(runner, commit, commands)
+    if check.outcome == "failed" and not commands.without_port and runner.planner.mentions(commit, "PORT"):
+        other = _prove(runner, commit, commands.replace(without_port=True))
+        if not other.is_red or (other.outcome == "failed" and {*other.failures} < {*check.failures}):
+            return other.replace(without_port=True)
+    return check
+
+
+def _prove(runner: CheckRunner, commit: Commit, commands: Commands) -> Check:
     commands = commands.replace(waived=())
     while True:
         began = time.monotonic()

@@ -90,10 +90,12 @@ def trial_machine(project: Project, config: Config) -> Iterator[CheckMachine]:
     """Runs checks as a cycle would, with no OpenCode, in worktrees that are removed afterwards."""
     repository = Repository(project.root)
     with closing(RunFolder()) as folder:
-        pool = WorktreePool(
-            _TrialProject(project.root, project.git_dir), repository, folder.path, config.jobs
-        )
         sandbox = Sandbox(folder.path, config.sandbox, repository.root, hidden=private_paths())
+        trial, outside_home = (
+            _TrialProject(project.root, project.git_dir),
+            sandbox.hides_settings_above_worktrees(),
+        )
+        pool = WorktreePool(trial, repository, folder.path, config.jobs, outside_home)
         try:
             yield CheckMachine(
                 repository, pool, sandbox, Copies(repository, config.copied), folder.path, config

@@ -30,6 +30,7 @@ class CheckPlan:
     """Whether the user or the scout has said how to run the tests, so that detection is not the last word."""
     install_key: str
     """Equal for two plans whose installs give the same dependencies."""
+    without_port: bool
 
     @property
     def command(self) -> str:
@@ -92,7 +93,12 @@ class CheckPlanner:
         left_out = _left_out(found, checks, top) if stated.verify else ()
         key = self.manifests_hash(commit, [each.shell for each in setup if each.only_dependencies])
         is_written = bool(stated.verify or scouted)
-        return CheckPlan(commit, top, setup, tuple(checks), excluded, left_out, found, is_written, key)
+        return CheckPlan(
+            commit, top, setup, tuple(checks), excluded, left_out, found, is_written, key, stated.without_port
+        )
+
+    def mentions(self, commit: Commit, word: str) -> bool:
+        return bool(self._repository.files_with(commit.tree, [word]))
 
     def manifests_hash(self, commit: Commit, more: Collection[str] = ()) -> str:
         """Changes with `more`, and with every file that decides what is installed."""

@@ -13,7 +13,7 @@ from orchestrator.core.work import Commit
 from orchestrator.system import files, installed
 from orchestrator.system.git.command import Git
 from orchestrator.system.git.repository import NO_HOOKS, REMOTE_SECONDS, Repository
-from orchestrator.toolchains.registry import SCRATCH
+from orchestrator.toolchains.registry import DEPENDENCY_FOLDERS, SCRATCH
 
 HOOKS_FOLDER = ".skillful-hooks"
 """Where the user's commit hooks are put in a worktree while they run."""
@@ -130,6 +130,9 @@ class Worktree:
         """Ignored or not. A folder stands for all that it holds, and ends with a slash."""
         return self.git.paths("ls-files", "-z", "--others", "--directory")
 
+    def dependency_folders(self) -> list[str]:
+        return [path.rstrip("/") for path in self.not_tracked() if _holds_dependencies(self.path, path)]
+
     def head(self) -> Commit | None:
         return self.repository.resolve(f"worktrees/{self.git_dir.name}/HEAD")
 
@@ -186,6 +189,16 @@ class Worktree:
             "submodule", "--quiet", "update", "--force", "--checkout", seconds=REMOTE_SECONDS
         )
         self.git("submodule", "--quiet", "foreach", "git submodule --quiet update --init --recursive")
+
+
+def _holds_dependencies(tree: Path, untracked: str) -> bool:
+    """Whether an untracked path is a dependency folder, lies in one, or is the folder that one is named under."""
+    for name in DEPENDENCY_FOLDERS:
+        outer, _, inner = name.rpartition("/")
+        is_outer = outer and f"/{untracked}".endswith(f"/{outer}/") and (tree / untracked / inner).exists()
+        if is_outer or f"/{name}/" in f"/{untracked}/":
+            return True
+    return False
 
 
 def ignore_rule(path: str) -> str:

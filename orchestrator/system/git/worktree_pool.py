@@ -34,9 +34,11 @@ def project_name(project: Project) -> str:
 class WorktreePool:
     """Our worktrees of one checkout, each with one owner at a time."""
 
-    def __init__(self, project: Project, repository: Repository, scratch: Path, most: int) -> None:
+    def __init__(
+        self, project: Project, repository: Repository, scratch: Path, most: int, outside_home: bool = False
+    ) -> None:
         """Past `most` worktrees, an idle owner gives its own up: its work is in commits by then."""
-        self.folder = Path(os.path.realpath(app_folders.worktrees(project_name(project))))
+        self.folder = Path(os.path.realpath(app_folders.worktrees(project_name(project), outside_home)))
         self._trash = self.folder.with_name(".trash")
         self._project = project
         self._repository = repository

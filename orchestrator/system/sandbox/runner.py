@@ -8,6 +8,7 @@ import threading
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
 
 from orchestrator.core import config
@@ -28,6 +29,7 @@ from orchestrator.toolchains.home_files import HomeFiles
 from orchestrator.toolchains.registry import FIXED_VARIABLES, home_files_in_use
 
 BASH = shutil.which("bash") or "/bin/sh"
+_SOUGHT_ABOVE = (".npmrc", ".yarnrc", ".yarnrc.yml", ".cargo/config.toml", ".cargo/config")
 _SANDBOX_EXEC = (sys.executable, "-IS", "-Xutf8", sandbox_exec.__file__)
 
 
@@ -58,7 +60,7 @@ class Sandbox:
     """Runs commands under a policy for each folder. Safe to share between threads.
 
     Agents and checks get no tokens, and what they write to a cache stays in their folder's private home.
-    Set-up gets the package managers' tokens and the user's caches.
+    Set-up gets the user's caches, and may be given the package managers' tokens.
     """
 
     def __init__(
@@ -88,9 +90,26 @@ class Sandbox:
         command = shlex.join([*_SANDBOX_EXEC, "shell", str(self._state), BASH])
         files.write_text(self.shell, f'#!/bin/sh\nexec {command} "$@"\n', mode=0o700)
 
+    @cached_property
+    def has_tokens(self) -> bool:
+        """Whether a command with the package managers' tokens gets anything that one without them does not."""
+        settings = self.user_settings
+        inherited = partial(variables.inherited, self._settings.env, (), settings.variables_named())
+        return (
+            inherited(True) != inherited(False)
+            or settings.git_config(with_logins=True) != settings.git_config(with_logins=False)
+            or any(map(settings.has_tokens, home.SETTINGS))
+            or any(home.users_path(name).exists() for name in home.LOGINS)
+        )
+
     def admit(self, folder: SandboxedFolder) -> None:
         """Say what commands in a folder get from now on."""
         self._folders[folder.path] = folder
+
+    def hides_settings_above_worktrees(self) -> bool:
+        """Landlock cannot hide that a file exists. Yarn and cargo stop at one above them that they cannot read."""
+        is_landlock = self.enforcer is not None and self.enforcer.name == "landlock"
+        return is_landlock and any(map(self.user_settings.has_tokens, _SOUGHT_ABOVE))
 
     @contextmanager
     def agent_shell(self, directory: Path, readable: Sequence[Path] = ()) -> Iterator[None]:
@@ -98,7 +117,7 @@ class Sandbox:
         folder = next(
             self._folders[each] for each in (directory, *directory.parents) if each in self._folders
         )
-        policy = self._policy(folder, readable, setup=False)
+        policy = self._policy(folder, readable, setup=False, tokens=False)
         policy.server_folder = str(directory)
         policy.server_socket = str(self._state / os.urandom(4).hex())
         saved = self._state / file_name(folder.path)
@@ -118,6 +137,7 @@ class Sandbox:
         stop: threading.Event,
         *,
         setup: bool = False,
+        tokens: bool = False,
         env: Mapping[str, str] | None = None,
     ) -> processes.ProcessResult:
         """Run a check, or with `setup` a set-up command, in an admitted folder.
@@ -125,7 +145,7 @@ class Sandbox:
         If it fails because the sandbox refused something, the output ends with the setting that would allow it.
         """
         folder = self._folders[directory]
-        policy = self._policy(folder, (), setup)
+        policy = self._policy(folder, (), setup, tokens)
         policy.variables |= env or {}
         saved = self._state / os.urandom(8).hex()
         try:
@@ -157,7 +177,7 @@ class Sandbox:
             home.copy_hard_links(folder.home)
         home.PrivateHome(folder.home).note_end_of_setup()
 
-    def _policy(self, folder: SandboxedFolder, readable: Sequence[Path], setup: bool) -> Policy:
+    def _policy(self, folder: SandboxedFolder, readable: Sequence[Path], setup: bool, tokens: bool) -> Policy:
         """Build the policy, and make the private home match it."""
         with self._lock:
             if self._base is None:
@@ -167,7 +187,7 @@ class Sandbox:
         policy.folder = str(folder.path)
         in_settings = self.user_settings.variables_named()
         policy.variables, policy.withheld = variables.inherited(
-            self._settings.env, self.provider_keys, in_settings, setup
+            self._settings.env, self.provider_keys, in_settings, tokens
         )
         if self.enforcer:
             variables.move_home(policy.variables, folder.home, folder.scratch, folder.path, folder.tracked)
@@ -179,9 +199,9 @@ class Sandbox:
                     if not path.is_symlink():  # another account could have planted one
                         policy.set_rule(path, WRITE)
             if setup:
-                self._prepare_for_setup(policy, folder, toolchains)
+                self._prepare_for_setup(policy, folder, toolchains, tokens)
             else:
-                self._prepare_without_tokens(policy, folder, toolchains)
+                self._prepare_with_own_caches(policy, folder, toolchains)
             policy.set_rule(folder.home, WRITE)
         else:
             policy.variables |= variables.against_pushing()
@@ -221,22 +241,23 @@ class Sandbox:
         policy.private_tmp = str(self._private_tmp(folder))
 
     def _prepare_for_setup(
-        self, policy: Policy, folder: SandboxedFolder, toolchains: list[HomeFiles]
+        self, policy: Policy, folder: SandboxedFolder, toolchains: list[HomeFiles], tokens: bool
     ) -> None:
-        shared = home.shared_for_setup(toolchains)
-        git_config = self._state / "gitconfig"
-        files.write_text(git_config, self.user_settings.git_config(with_logins=True))
-        with_tokens = {name: home.users_path(name) for name in (*home.SETTINGS, *home.LOGINS)}
-        with_tokens = {name: path for name, path in with_tokens.items() if os.path.isfile(path)}
-        with_tokens[home.GIT_CONFIG] = git_config
+        shared, with_tokens = home.shared_for_setup(toolchains), {}
+        if tokens:
+            with_tokens = {name: home.users_path(name) for name in (*home.SETTINGS, *home.LOGINS)}
+            with_tokens = {name: path for name, path in with_tokens.items() if os.path.isfile(path)}
+            with_tokens[home.GIT_CONFIG] = self._state / "gitconfig"
+            files.write_text(self._state / "gitconfig", self.user_settings.git_config(with_logins=True))
         private = home.PrivateHome(folder.home)
         private.hand_to(folder.owner)
-        private.prepare("set-up", {**self._home_links, **with_tokens, **shared}, {}, ())
+        texts = {} if tokens else self.user_settings.without_tokens()
+        private.prepare("set-up", {**self._home_links, **with_tokens, **shared}, texts, ())
         for paths, access in ((with_tokens.values(), READ), (shared.values(), WRITE)):
             for path in paths:
                 policy.set_rule(path, access)
 
-    def _prepare_without_tokens(
+    def _prepare_with_own_caches(
         self, policy: Policy, folder: SandboxedFolder, toolchains: list[HomeFiles]
     ) -> None:
         caches = [cache for toolchain in toolchains for cache in toolchain.caches if cache.used_in_place]

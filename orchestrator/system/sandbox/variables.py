@@ -22,7 +22,7 @@ _NO_PUSH = {"credential.helper": "", "url.pushing-is-left-to-the-user:///.pushIn
 
 
 def inherited(
-    allowed: Collection[str], provider_keys: Collection[str], in_settings: Collection[str], setup: bool
+    allowed: Collection[str], provider_keys: Collection[str], in_settings: Collection[str], tokens: bool
 ) -> tuple[dict[str, str], list[str]]:
     """The variables that a command gets, and the names of those withheld as secrets.
 
@@ -37,7 +37,7 @@ def inherited(
             continue
         elif name in provider_keys and name not in in_settings:
             withheld.append(name)
-        elif (setup and for_packages) or not secrets.is_secret_variable(name, value):
+        elif (tokens and for_packages) or not secrets.is_secret_variable(name, value):
             kept[name] = value
         else:
             withheld.append(name)

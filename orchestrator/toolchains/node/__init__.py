@@ -163,6 +163,7 @@ TOOLCHAIN = Toolchain(
     name="node",
     suffixes=_SUFFIXES,
     manifests=r"package\.json",
+    dependency_lists=r"package(-lock)?\.json|npm-shrinkwrap\.json|pnpm-(lock|workspace)\.yaml|(yarn|bun)\.lockb?",
     install_inputs=(
         r"package-lock\.json|npm-shrinkwrap\.json|pnpm-(lock|workspace)\.yaml|yarn\.lock|bun\.lockb?"
         r"|\.npmrc|\.yarnrc(\.yml)?|bunfig\.toml|\.pnpmfile\.cjs|patches/[^/]+\.patch"
@@ -247,6 +248,7 @@ TOOLCHAIN = Toolchain(
         token_variables=r"(?i:npm|pnpm|yarn|bun|corepack)_.*|NODE_AUTH_TOKEN",
         variables={
             "npm_config_cache": "{home}/.npm",
+            "XDG_CACHE_HOME": "{home}/.cache",  # run as root, Yarn 1 ignores HOME
             "pnpm_config_store_dir": "{home}/.local/share/pnpm/store",
         },
     ),

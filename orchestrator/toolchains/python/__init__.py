@@ -239,6 +239,10 @@ TOOLCHAIN = Toolchain(
     name="python",
     suffixes=(".py",),
     manifests=r"pyproject\.toml|setup\.(py|cfg)|Pipfile|[\w-]*requirements[\w.-]*\.txt",
+    dependency_lists=(
+        r"pyproject\.toml|setup\.cfg|Pipfile|(uv|poetry|pdm|Pipfile)\.lock"
+        r"|[\w-]*(requirements/?|constraints)[\w.-]*\.txt"
+    ),
     install_inputs=(
         r"(uv|poetry|pdm|Pipfile)\.lock|requirements/[\w.-]+\.txt|constraints[\w.-]*\.txt|tox\.(ini|toml)"
         r"|uv\.toml|\.python-version"
