@@ -139,7 +139,9 @@ class WorktreePool:
     def rescue(self, worktree: Worktree, always: bool = False) -> str | None:
         """Save edits that no checkpoint holds. Returns the ref that has them."""
         notes, ref = worktree.notes, None
-        head = worktree.head() if always or notes.unsaved else None
+        status = ("status", "--porcelain", "--untracked-files=normal", "--ignore-submodules")
+        has_edits = notes.unsaved or (always and worktree.git.attempt(*status).text)
+        head = worktree.head() if has_edits else None
         if head and notes.unsaved:
             agent_repository.recover(worktree)
             found = edits.read(worktree, head)

@@ -83,15 +83,19 @@ def _build(policy: Policy, common: str, own: str) -> None:
             path = os.path.join(source, name)
             try:
                 if os.path.isdir(path):
-                    shutil.copytree(
-                        path, os.path.join(target, name), ignore=shutil.ignore_patterns("*.lock", "stash")
-                    )
+                    shutil.copytree(path, os.path.join(target, name), ignore=_not_copied)
                 else:
                     shutil.copy2(path, target)
             except (FileNotFoundError, shutil.Error):
                 continue  # this repository has none, or a ref was deleted during the copy
     _write(os.path.join(common, "objects/info/alternates"), os.path.join(real_common, "objects\n"))
     _write(os.path.join(common, "config"), policy.git_config)
+
+
+def _not_copied(folder: str, names: list[str]) -> list[str]:
+    """Locks, the user's stash, and our own refs, which grow with the cycle."""
+    at_top = ("stash", "skillful") if os.path.basename(folder) == "refs" else ()
+    return [name for name in names if name.endswith(".lock") or name in at_top]
 
 
 def _point(policy: Policy, git_dir: str) -> None:
