@@ -204,7 +204,7 @@ class Toolchain:
     install_inputs: str = ""
     """A pattern for the other files that decide what is installed, such as lock files."""
     dependency_lists: str = ""
-    """A pattern for the manifests and lock files that hold no code. Set-up may read an agent's with the user's tokens."""
+    """A pattern for the manifests and lock files that hold no code, and so are safe to use with tokens."""
     test_files: str = ""
     """A pattern for the names of its test files, beyond those that all languages use."""
 
