@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from orchestrator.toolchains import registry, script_names
-from orchestrator.toolchains.files import Folder, items, string, strings, table, value_at
+from orchestrator.toolchains.files import Folder, flag, items, string, strings, table, value_at
 from orchestrator.toolchains.model import filled_template
 from orchestrator.toolchains.selection import Proposal
 
@@ -108,9 +108,7 @@ def _is_left_out(job_or_step: Mapping[str, Any]) -> bool:
     condition = str(job_or_step.get("if", ""))
     elsewhere = r"(?i)(==|(?<!!)(contains|startsWith)\([^)]*?,)\s*'(windows|macos|refs/tags|release|schedule)"
     never = r"^(\$\{\{)?\s*(false|failure\(\))"
-    return job_or_step.get("continue-on-error") == "true" or bool(
-        re.search(f"{elsewhere}|{never}", condition)
-    )
+    return flag(job_or_step, "continue-on-error") or bool(re.search(f"{elsewhere}|{never}", condition))
 
 
 def _matrix_rows(matrix: Mapping[str, Any]) -> list[dict[str, str]]:
@@ -159,7 +157,7 @@ def _gitlab_jobs(top: Folder) -> Iterator[list[Proposal]]:
         job = _with_inherited(table(settings, name), settings, 0)
         if name.startswith(".") or name in _GITLAB_SETTINGS or "script" not in job:
             continue
-        is_optional = job.get("allow_failure") == "true" or job.get("when") in ("manual", "never")
+        is_optional = flag(job, "allow_failure") or job.get("when") in ("manual", "never")
         deploys = "environment" in job or script_names.publishes(f"{name} {string(job, 'stage')}")
         if not is_optional and not deploys and "tags" not in strings(job, "only"):
             inherited = {**settings, **table(settings, "default"), **job}

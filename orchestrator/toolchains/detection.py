@@ -61,6 +61,9 @@ def detect(files: Collection[str], read: Callable[[str], str], host: Host) -> De
         checks=tuple(sorted(selection.checks, key=lambda check: CHECK_ORDER.index(check.kind))),
         not_adopted=tuple(selection.not_adopted),
         unreached_tests=projects.unreached_tests(selection.adopted),
+        damaged_files=tuple(
+            f"what {path} names: it does not parse ({why})" for path, why in tree.damaged.items()
+        ),
     )
 
 

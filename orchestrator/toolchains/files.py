@@ -25,6 +25,8 @@ class FileTree:
     def __init__(self, paths: Collection[str], read: Callable[[str], str], host: Host) -> None:
         self.paths = sorted(paths)
         self.host = host
+        self.damaged: dict[str, str] = {}
+        """By path: why a file that was asked for does not parse."""
         self._path_set = frozenset(paths)
         self._read = read
         self._texts: dict[str, str] = {}
@@ -36,7 +38,9 @@ class FileTree:
     def text(self, path: str) -> str:
         """The file's text, or an empty string if there is no such file."""
         if self.has(path) and path not in self._texts:
-            self._texts[path] = self._read(path).removeprefix("\ufeff").replace("\r\n", "\n")
+            self._texts[path] = (
+                self._read(path).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+            )
         return self._texts.get(path, "")
 
     def folder(self, path: str) -> "Folder":
@@ -48,7 +52,7 @@ class FileTree:
 class Folder:
     """One folder of a `FileTree`. Its methods take names that are relative to it.
 
-    A file that does not parse reads as empty: the project's own tool will say what is wrong with it.
+    A file that does not parse reads as empty, and is listed in the tree's `damaged`.
     """
 
     tree: FileTree
@@ -120,13 +124,18 @@ class Folder:
         return self.parsed(name, _load_yaml)
 
     def parsed(self, name: str, loads: Callable[[str], Any]) -> dict[str, Any]:
+        """The mapping that `loads` reads from a file. `loads` raises ValueError for a damaged one."""
         if name not in self._parsed:
-            self._parsed[name] = parse_mapping(self.text(name), loads)
+            self._parsed[name] = {}
+            try:
+                self._parsed[name] = table(loads(self.text(name))) if self.has(name) else {}
+            except (ValueError, RecursionError) as error:
+                self.tree.damaged[self.join(name)] = " ".join(str(error).split())[:200]
         return self._parsed[name]
 
 
 def parse_mapping(text: str, loads: Callable[[str], Any]) -> dict[str, Any]:
-    """The mapping that `loads` reads. It is empty for a damaged text, for which `loads` raises ValueError."""
+    """The mapping that `loads` reads from a text that is no file of the tree. Empty if it is damaged."""
     try:
         return table(loads(text.removeprefix("\ufeff")))
     except (ValueError, RecursionError):
@@ -139,6 +148,9 @@ def _load_yaml(text: str) -> Any:
 
     try:
         return yaml.load(text, Loader=yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise ValueError(f"{error.problem}{line}") from error
     except yaml.YAMLError as error:
         raise ValueError(str(error)) from error
 
@@ -173,3 +185,9 @@ def string(data: Any, *keys: str) -> str:
     """The string under these nested keys. Anything else reads as empty."""
     found = value_at(data, *keys)
     return found if isinstance(found, str) else ""
+
+
+def flag(data: Any, key: str, default: bool = False) -> bool:
+    """A YAML boolean, which we read as a string, in any of its spellings."""
+    word = string(data, key).lower()
+    return word in ("true", "yes", "on") or (default and word not in ("false", "no", "off"))

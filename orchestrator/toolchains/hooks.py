@@ -9,11 +9,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from orchestrator.toolchains import registry, script_names
-from orchestrator.toolchains.files import Folder, items, string, strings, table
+from orchestrator.toolchains.files import Folder, flag, items, string, strings, table
 from orchestrator.toolchains.model import CandidateCheck, NotAdopted, filled_template
 from orchestrator.toolchains.selection import Proposal
 
 _PRE_COMMIT = ".pre-commit-config.yaml"
+
+_LINT_STAGED = (".lintstagedrc", ".lintstagedrc.json", ".lintstagedrc.yaml", ".lintstagedrc.yml")
 _VERSION = r"v?(\d+\.[\w.]+)"
 _STAGES = ("pre-commit", "pre-push")
 _READ_ONLY_HOOKS = (
@@ -89,7 +91,7 @@ def _pre_commit(top: Folder) -> Iterator[Proposal | CandidateCheck | NotAdopted]
         else:
             refused.append(name)
             continue
-        listing = "" if hook.get("pass_filenames") == "false" else _file_list(globs, (settings, hook))
+        listing = _file_list(globs, (settings, hook)) if flag(hook, "pass_filenames", default=True) else ""
         yield Proposal(
             "hook", top, command, _PRE_COMMIT, script_names.kind_inside(name, "lint"), file_list=listing
         )
@@ -123,8 +125,9 @@ def _expanded(glob: str) -> list[str]:
 
 
 def _lint_staged(folder: Folder) -> Iterator[Proposal]:
-    origin = folder.first(".lintstagedrc", ".lintstagedrc.json", ".lintstagedrc.yaml", ".lintstagedrc.yml")
-    settings = folder.json(origin) or folder.yaml(origin) if origin else {}
+    origin = folder.first(*_LINT_STAGED) or ""
+    is_json = folder.text(origin).lstrip().startswith("{")
+    settings = folder.json(origin) if is_json else folder.yaml(origin)
     for glob, commands in (settings or table(folder.json("package.json"), "lint-staged")).items():
         for command in strings(commands):
             path = folder.join(origin or "package.json")

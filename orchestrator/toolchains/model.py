@@ -85,6 +85,9 @@ class Detection:
     unreached_tests: tuple[str, ...] = ()
     """Folders that hold tests which none of the checks runs. `.` is the top of the repository."""
 
+    damaged_files: tuple[str, ...] = ()
+    """A line for each file that may name checks and does not parse, with the cause."""
+
 
 @dataclass(frozen=True)
 class Tool:

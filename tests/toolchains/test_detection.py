@@ -332,3 +332,38 @@ def test_files_read_the_same_with_a_byte_order_mark_and_windows_line_ends():
     }
     saved = {path: "\ufeff" + text.replace("\n", "\r\n") for path, text in files.items()}
     assert detected(saved) == detected(files) and len(checks(files)) == 4
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "cause"),
+    [
+        ("package.json", '{"scripts": {"test": "jest",}}', "line 1 column"),
+        ("pyproject.toml", "[tool.mypy\n", "line 1"),
+        (".github/workflows/ci.yml", "on: push\njobs:\n\tmain: {}\n", "on line 3"),
+        ("tox.ini", "commands = pytest\n", "no section headers"),
+    ],
+)
+def test_a_file_that_does_not_parse_is_named_with_the_cause(path, text, cause):
+    (named,) = detected({path: text, "test_a.py": ""}).damaged_files
+    assert path in named and cause in named
+
+
+@pytest.mark.parametrize(
+    ("word", "is_optional"), [("true", True), ("True", True), ("YES", True), ("False", False)]
+)
+def test_a_ci_job_that_may_fail_is_left_out_however_its_flag_is_spelled(word, is_optional):
+    files = {".gitlab-ci.yml": f"types:\n  allow_failure: {word}\n  script: [mypy a.py]\n", "a.py": ""}
+    assert bool(checks(files)) != is_optional
+
+
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_line_ends_and_the_case_of_ini_keys_change_no_check(line_end):
+    text = "[mypy]\nfiles = a.py\n"
+    typed = text.replace("files", "Files").replace("\n", line_end)
+    assert checks({"setup.cfg": typed, "a.py": ""}) == checks({"setup.cfg": text, "a.py": ""}) != []
+
+
+@pytest.mark.parametrize("settings", ['"*.js": eslint\n', '{\n\t"*.js": "eslint"\n}'])
+def test_the_settings_of_lint_staged_may_be_yaml_or_json(settings):
+    files = {"package.json": package("eslint"), ".lintstagedrc": settings, "a.js": ""}
+    assert "eslint" in checks(files)[0] and not detected(files).damaged_files

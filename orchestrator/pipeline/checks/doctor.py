@@ -125,10 +125,9 @@ def _not_planned(plan: CheckPlan) -> Iterator[str]:
 
 
 def _not_adopted(plan: CheckPlan) -> Iterator[str]:
-    return (
-        f"{one_line(each.command, 100)} (from {each.origin}): {each.reason}"
-        for each in plan.detection.not_adopted
-    )
+    yield from plan.detection.damaged_files
+    for each in plan.detection.not_adopted:
+        yield f"{one_line(each.command, 100)} (from {each.origin}): {each.reason}"
 
 
 def _require_programs(plan: CheckPlan, root: Path) -> None:

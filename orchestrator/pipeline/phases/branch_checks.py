@@ -32,6 +32,8 @@ class ProvenBaseline:
     needs_scout: bool = False
     has_tests: bool = False
 
+    damaged_files: tuple[str, ...] = ()
+
 
 def check_commit(run: Run, commit: Commit) -> Check:
     """With the checks that the cycle has adopted."""
@@ -59,11 +61,15 @@ def prove(run: Run, commit: Commit) -> ProvenBaseline:
     is_expected = run.cycle.progress.opened.fixes_bugs and bool(check.failures)
     written_setup_failed = check.outcome == "broken" and bool(stated.setup)
     needs_scout = may_ask and not is_expected and not written_setup_failed and scout.is_needed(plan, check)
-    return ProvenBaseline(check, commands.scouted, needs_scout, scout.has_tests(plan))
+    return ProvenBaseline(
+        check, commands.scouted, needs_scout, scout.has_tests(plan), plan.detection.damaged_files
+    )
 
 
 def adopt(run: Run, commit: Commit, found: ProvenBaseline, when: str) -> events.Tested:
     """Send the scout if need be, say what will be checked, and return once work may build on the commit."""
+    for line in found.damaged_files:
+        run.user.tell(f"Not checked: {line}")
     if found.needs_scout:
         found = _with_scout(run, commit, found)
     run.open_step_context().check_machine()

@@ -107,7 +107,7 @@ def _checks_from_settings(folder: Folder) -> Iterator[tuple[str, str]]:
     sources = shlex.join(installing.source_folders(folder))
     mypy_settings = settings("mypy", "mypy.ini", ".mypy.ini")
     names_files = re.search(
-        r"(?ms)^\[(tool\.)?mypy\][^\[]*?^(files|packages|modules) *=", folder.text(mypy_settings or "")
+        r"(?ims)^\[(tool\.)?mypy\][^\[]*?^(files|packages|modules) *[=:]", folder.text(mypy_settings or "")
     )
     ruff_settings = settings("ruff", "ruff.toml", ".ruff.toml")
     formats_with_ruff = re.search(r"(?m)^\[(tool\.ruff\.)?format\]", folder.text(ruff_settings or ""))
@@ -187,7 +187,7 @@ def _without_our_environment(flake8: str, folder: Folder) -> str:
     if "--extend-exclude" in flake8:
         return re.sub(r"--extend-exclude[ =]", "--extend-exclude=.venv,", flake8)
     settings = "\n".join(map(folder.text, (".flake8", "setup.cfg", "tox.ini")))
-    own = re.search(r"(?m)^extend[-_]exclude *=(.*(?:\n[ \t].*)*)", settings)
+    own = re.search(r"(?im)^extend[-_]exclude *[=:](.*(?:\n[ \t].*)*)", settings)
     excluded = re.findall(r"[^\s,]+", re.sub(r"#.*", "", own[1] if own else ""))
     return f"{flake8} --extend-exclude={shlex.quote(','.join(['.venv', *excluded]))}"
 
