@@ -238,7 +238,7 @@ class ChatActions:
             record = api.read(project)
             progress = record.progress
             # A run reopens a branch that was kept or offered, if the user has committed to it since.
-            has_ended = progress and progress.closed and progress.closed.how not in ("keep", "pr")
+            has_ended = progress and progress.closed and progress.closed.is_final
             if not progress or has_ended or record.status().condition == "foreign":
                 return reports.show_status(project, session)
             if not progress.began:
@@ -266,9 +266,7 @@ def _approval_question(request: ActionRequest, pending: api.Pending | None) -> s
 
 
 def _task_name(request: ActionRequest) -> str:
-    progress = api.read(request.project).require_cycle()
-    if not (state := progress.find(request.text)):
-        raise Refused(guidance.no_such_task(progress, request.text))
+    state = guidance.require_task(api.read(request.project).require_cycle(), request.text)
     return f"{state.name} ({one_line(state.title, 60)})"
 
 

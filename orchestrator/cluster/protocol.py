@@ -92,8 +92,6 @@ class WorkerRequest(RequestHeader):
 class Handshake(Value):
     """A run's first request to a worker, which names what the worker needs to have."""
 
-    models: tuple[str, ...] = ()
-    """Needed besides those in the run's settings."""
     hooks: tuple[str, ...] = ()
     skills: tuple[str, ...] = ()
 
@@ -115,7 +113,7 @@ class StepAssignment(Value):
 
     job: Job
     released: tuple[str, ...] = ()
-    """Owners who no longer need their worktrees. Unlike a list of the others, it cannot go out of date."""
+    """The owners whose worktrees can be freed. A list of those to keep could be out of date on arrival."""
     models: tuple[str, ...] = ()
     """Only in a worker's trial: every model that the run will ask for."""
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def make_run(cycle: Cycle, config: "Config", options: RunOptions, user: User, stop: threading.Event) -> Run:
     if not config.cluster:
         return Run(cycle, config, options, user, stop)
-    from orchestrator.cluster.coordinator.run import ClusterRun
+    from orchestrator.cluster.coordinator.run import ClusterRun  # a run without a cluster must start quickly
 
     return ClusterRun(cycle, config, options, user, stop)
 

@@ -124,7 +124,7 @@ class TemporalConnection:
                 schedule_to_start_timeout=None if seconds else self._timeout,
                 heartbeat_timeout=None if seconds else self._timeout,
                 id_conflict_policy=common.ActivityIDConflictPolicy.USE_EXISTING,
-                # A frozen worker goes on when it thaws, so a retry by Temporal could pay twice.
+                # A suspended worker goes on when it wakes, so a retry by Temporal could pay twice.
                 retry_policy=common.RetryPolicy(maximum_attempts=1),
                 rpc_timeout=_CALL,
             )
@@ -175,7 +175,7 @@ class SentActivity:
     ) -> None:
         self.queue = queue
         self.acknowledged = False
-        """Whether the worker has sent a heartbeat. A frozen worker takes activities too, but sends none."""
+        """Whether the worker has sent a heartbeat. A suspended worker takes activities too, but sends none."""
         self._connection = connection
         self._handle = handle
 
@@ -183,11 +183,8 @@ class SentActivity:
         self, stop: threading.Event, on_heartbeat: Callable[[str], None] = lambda _: None
     ) -> str | None:
         """Wait for the answer. None if no worker took it, the worker went silent, or the server forgot it."""
-        answer, polled_at, last_heartbeat = (
-            self._connection.submit(self._handle.result()),
-            time.monotonic(),
-            "",
-        )
+        answer = self._connection.submit(self._handle.result())
+        polled_at, last_heartbeat = time.monotonic(), ""
         try:
             while not stop.is_set():
                 error = None
@@ -236,7 +233,7 @@ class ReceivedActivity:
         self._info = activity.info()
 
     def is_awaited(self) -> bool:
-        """Whether the sender still waits. After a freeze, `stop` says so only with the next heartbeat."""
+        """Whether the sender still waits. After a suspension, `stop` says so only with the next heartbeat."""
         handle = self._connection.client.get_activity_handle(
             self._info.activity_id, run_id=self._info.activity_run_id
         )
@@ -265,7 +262,7 @@ async def _connect(settings: Cluster, tls: service.TLSConfig | bool, identity: s
     quiet = runtime.Runtime(telemetry=runtime.TelemetryConfig(logging=None), worker_heartbeat_interval=None)
     host, _, port = settings.address.rpartition(":")
     connecting: Awaitable[client.Client] = client.Client.connect(
-        # Without TLS, only the address vouches for the server, so no resolver has a say in it.
+        # Without TLS nothing authenticates the server, so `localhost` is not left to the DNS resolver.
         f"127.0.0.1:{port}" if host == "localhost" and not tls else settings.address,
         namespace=settings.namespace,
         api_key=os.environ.get(API_KEY, "").strip() or None,

@@ -220,6 +220,11 @@ class Closed(Tagged, tag="closed"):
     how: Literal["merge", "pr", "keep", "discard", "abandon"]
     text: str = ""
 
+    @property
+    def is_final(self) -> bool:
+        """A branch that was kept, or offered as a pull request, can still be changed or finished another way."""
+        return self.how not in ("keep", "pr")
+
 
 Event = (
     Opened

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from orchestrator.core import advice
 from orchestrator.core.advice import Advice, Command
+from orchestrator.core.errors import Refused
 from orchestrator.core.events import Question
 from orchestrator.core.progress import Progress
 from orchestrator.core.task_machine import Stage
+from orchestrator.core.task_state import WorkState
 from orchestrator.core.text import one_line
 
 REVISE = Command("revise", '"NOTE"')
@@ -76,3 +78,9 @@ def with_recommendation(question: Question) -> str:
 def no_such_task(progress: Progress, task: str) -> str:
     known = one_line(", ".join(state.id for state in progress.all_work), 200) or "none yet"
     return f"There is no task {one_line(task)}. The tasks are: {known}."
+
+
+def require_task(progress: Progress, typed: str) -> WorkState:
+    if not (state := progress.find(typed)):
+        raise Refused(no_such_task(progress, typed))
+    return state

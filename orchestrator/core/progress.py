@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from orchestrator.core import events, steps, task_outcomes, tryouts
 from orchestrator.core.check_results import CheckResults
-from orchestrator.core.design import DesignState
+from orchestrator.core.design import DesignState, DocumentKind
 from orchestrator.core.events import Event, Question
 from orchestrator.core.task_machine import Stage, fire
 from orchestrator.core.task_state import BranchReview, TaskState, Tryouts, WorkState
@@ -105,6 +105,9 @@ class Progress:
             if wanted in (state.id.lower(), *(member.id.lower() for member in state.task.members)):
                 return state
         return self.branch_review if wanted == FINAL else None
+
+    def approved(self, kind: DocumentKind) -> events.SpecApproved | events.PlanApproved | None:
+        return self.spec if kind == "spec" else self.plan
 
     @property
     def landed_entries(self) -> set[tuple[str, str]]:

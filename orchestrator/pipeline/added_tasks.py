@@ -6,6 +6,7 @@ reached its review, or whose branch was kept, moves the cycle back to `executing
 
 import hashlib
 from pathlib import Path
+from typing import Any
 
 from orchestrator.core import advice, events, guidance, ledger, phases
 from orchestrator.core.advice import Command
@@ -22,13 +23,13 @@ _TITLE_WIDTH = 64
 
 
 def add(cycle: Cycle, text: str) -> str:
-    task = _record(cycle, _new_task(cycle, text, text))
+    task = _add(cycle, text, text)
     return f"Added task {task.id}. It starts once the tasks before it have ended."
 
 
 def request_changes(cycle: Cycle, note: str) -> str:
     brief = f"The user has looked at this branch, and asks for a change:\n\n{note}"
-    task = _record(cycle, _new_task(cycle, note, brief))
+    task = _add(cycle, note, brief)
     return f"Your note is task {task.id}. It gets the same checks and reviews as the rest."
 
 
@@ -39,8 +40,7 @@ def fix_findings(cycle: Cycle) -> str:
         raise Refused("No finding is left to fix.", guidance.next_action(cycle.progress))
     listed = "\n".join(f"- {each.title}: {each.detail}" for each in findings)
     brief = f"Reviews of this branch let these findings stand. The user wants them fixed:\n\n{listed}"
-    task = _new_task(cycle, f"Fix {count(len(findings), 'review finding')}", brief)
-    _record(cycle, task.replace(kind="findings"))
+    task = _add(cycle, f"Fix {count(len(findings), 'review finding')}", brief, kind="findings")
     return f"Added task {task.id}, to fix {count(len(findings), 'finding')}."
 
 
@@ -64,9 +64,10 @@ def undo(cycle: Cycle, typed: str) -> str:
         f"The user has taken task {state.id} ({state.title}) off the branch, and we have reverted its commit. "
         "Its code and its tests must stay out, and all other work must keep working without it."
     )
-    task = _new_task(cycle, f'Revert "{state.title}"', brief)
-    change = {"kind": "undo", "reverts": Work(base=parent, head=commit), "undoes": state.task.digests}
-    _record(cycle, task.replace(**change))
+    reverts = Work(base=parent, head=commit)
+    task = _add(
+        cycle, f'Revert "{state.title}"', brief, kind="undo", reverts=reverts, undoes=state.task.digests
+    )
     return f"Task {task.id} will take task {state.id} off the branch, and test what is left."
 
 
@@ -87,15 +88,13 @@ def sync(cycle: Cycle) -> str:
         f"We have merged the new commits of `{began.base_branch}` into this branch. Those commits are accepted as "
         "they are, with their changes to tests. Their work and the branch's own must both survive the merge."
     )
-    task = _new_task(cycle, f"Merge branch '{began.base_branch}'", brief)
-    _record(cycle, task.replace(kind="sync", merges=head))
+    task = _add(cycle, f"Merge branch '{began.base_branch}'", brief, kind="sync", merges=head)
     return f"Task {task.id} will merge {began.base_branch} into {began.branch}, and test the result."
 
 
 def address_feedback(cycle: Cycle, title: str, brief: str, addresses: list[str]) -> str:
     """One task for some of a pull request's comments, or for its failed checks."""
-    task = _new_task(cycle, title, brief)
-    _record(cycle, task.replace(kind="feedback", addresses=tuple(addresses)))
+    task = _add(cycle, title, brief, kind="feedback", addresses=tuple(addresses))
     return f"Added task {task.id}: {task.title}"
 
 
@@ -112,8 +111,7 @@ def merge_pushed(cycle: Cycle, remote: str, theirs: Commit) -> str:
         "Others have pushed commits to this branch's pull request, and we have merged them in. Their work and the "
         "branch's own must both survive the merge, and must be correct together."
     )
-    task = _new_task(cycle, f"Merge branch '{branch}' of {remote}", brief)
-    _record(cycle, task.replace(kind="pull", merges=theirs))
+    task = _add(cycle, f"Merge branch '{branch}' of {remote}", brief, kind="pull", merges=theirs)
     return f"Others have pushed to {branch}. Task {task.id} will take their commits in, and check them."
 
 
@@ -126,7 +124,7 @@ def reopen(cycle: Cycle) -> None:
 def reopen_for_users_commits(cycle: Cycle) -> bool:
     """Commits that the user has added to a kept branch go through the checks and the whole-branch review."""
     progress = cycle.last
-    if not progress or not progress.closed or progress.closed.how not in ("keep", "pr") or not progress.tip:
+    if not progress or not progress.closed or progress.closed.is_final or not progress.tip:
         return False
     # Loading git would double the time of a `next` that has nothing to do, so the ref's file is tried first.
     ref_file = Path(cycle.project.common_dir, "refs/heads", cycle.began.branch)
@@ -141,7 +139,7 @@ def reopen_for_users_commits(cycle: Cycle) -> bool:
 
 def _require_changeable(cycle: Cycle) -> Progress:
     progress = cycle.progress
-    if progress.closed and progress.closed.how not in ("keep", "pr"):
+    if progress.closed and progress.closed.is_final:
         raise Refused(
             f"The last cycle ended with {progress.closed.how}, so it cannot be changed.", advice.NEW_CYCLE
         )
@@ -152,7 +150,7 @@ def _require_changeable(cycle: Cycle) -> Progress:
     return progress
 
 
-def _new_task(cycle: Cycle, title: str, brief: str) -> Task:
+def _add(cycle: Cycle, title: str, brief: str, **fields: Any) -> Task:
     progress = _require_changeable(cycle)
     if not title.strip():
         raise Refused("The text is empty. Say what is to be done.")
@@ -161,10 +159,7 @@ def _new_task(cycle: Cycle, title: str, brief: str) -> Task:
     title = one_line(title.strip().partition("\n")[0], _TITLE_WIDTH)
     digest = hashlib.sha256(f"{task_id} {brief}".encode(errors="replace")).hexdigest()[:16]
     member = TaskMember(id=task_id, title=title, digest=digest)
-    return Task(id=task_id, title=title, members=(member,), brief=brief, added=True)
-
-
-def _record(cycle: Cycle, task: Task) -> Task:
+    task = Task(id=task_id, title=title, members=(member,), brief=brief, added=True, **fields)
     with cycle.transaction():
         reopen(cycle)
         cycle.record(events.TaskAdded(task=task))

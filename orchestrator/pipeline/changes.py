@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from orchestrator.core import guidance
-from orchestrator.core.errors import Refused
 from orchestrator.core.progress import Progress
 from orchestrator.core.task_state import BranchReview, WorkState
 from orchestrator.pipeline import jobs
@@ -30,9 +29,7 @@ def of_cycle(project: Project, progress: Progress) -> list[Change]:
 
 
 def of_task(project: Project, progress: Progress, task: str) -> list[Change]:
-    if not (state := progress.find(task)):
-        raise Refused(guidance.no_such_task(progress, task))
-    change = _of_work(project, progress, state)
+    change = _of_work(project, progress, guidance.require_task(progress, task))
     return [change] if change and change.old_tree != change.new_tree else []
 
 

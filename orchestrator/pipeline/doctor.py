@@ -94,6 +94,6 @@ def propose_config(project: Project, provider: str | None) -> str:
 def _runtime(project: Project, config: Config, **launch: object) -> Iterator[AgentRuntime]:
     unused = Journal(app_folders.cache() / "no-journal.db")
     with AgentRuntime(
-        Path(project.root), config, [IMPLEMENTER], unused, "checkup", None, None, **launch
+        Path(project.root), config, [IMPLEMENTER], unused, "doctor", None, None, **launch
     ) as runtime:
         yield runtime

@@ -54,7 +54,7 @@ def digest(text: str) -> str:
 def current(cycle: Cycle, kind: DocumentKind) -> Document | None:
     """A file that has gone missing reads as it was last approved or drafted."""
     path, progress = cycle.document_path(kind), cycle.progress
-    approved = progress.spec if kind == "spec" else progress.plan
+    approved = progress.approved(kind)
     name = display_path(path, cycle.project)
     if path.exists() and not (kind == "plan" and progress.opened.fixes_bugs):
         return Document(kind, name, read_plan(path) if kind == "plan" else files.read_text(path))
@@ -87,7 +87,7 @@ def plan_text(progress: Progress) -> str:
 def is_approved(cycle: Cycle, document: Document | None) -> bool:
     if document is None:
         return False
-    approved = cycle.progress.spec if document.kind == "spec" else cycle.progress.plan
+    approved = cycle.progress.approved(document.kind)
     if approved is None or approved.digest == document.digest:
         return approved is not None
     return document.kind == "plan" and _differs_only_in_ticks(cycle.progress, approved.text, document)
@@ -104,7 +104,7 @@ def _differs_only_in_ticks(progress: Progress, approved: str, document: Document
 
 def changes_since_shown(progress: Progress, document: Document) -> str | None:
     """A diff from the text that the user last approved or sent back. None if they have seen none."""
-    approved = progress.spec if document.kind == "spec" else progress.plan
+    approved = progress.approved(document.kind)
     before = approved.text if approved else progress.design.documents[document.kind].sent_back
     if not before:
         return None

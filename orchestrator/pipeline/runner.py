@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -43,7 +44,10 @@ def run_phases(run: Run) -> bool:
     run.on_long_wait(lambda wait: _notify_of_wait(run, wait))
     try:
         with run:
-            _through_the_phases_with_steering(run)
+            while True:
+                with suppress(Steered):  # the cycle has changed, so the phase begins again
+                    _through_the_phases(run)
+                    break
     except (KeyboardInterrupt, Interrupted):
         interrupted = Interrupted("Stopped, and nothing is lost.", advice.resume())
         _record_pause(run, interrupted)
@@ -55,15 +59,6 @@ def run_phases(run: Run) -> bool:
     partial = "The plan is approved." if run.options.plan_only else "One task is done."
     notify(run, "done", cycle.progress.closed.text if cycle.progress.closed else partial)
     return True
-
-
-def _through_the_phases_with_steering(run: Run) -> None:
-    while True:
-        try:
-            _through_the_phases(run)
-        except Steered:
-            continue
-        return
 
 
 def _through_the_phases(run: Run) -> None:
@@ -123,9 +118,8 @@ def _record_pause(run: Run, error: OrchestrateError) -> None:
         cause=error.cause,
         advice=error.advice,
     )
-    with diagnostic_log.ignoring(
-        OrchestrateError, OSError, doing="recording the pause"
-    ):  # the disk may be full
+    # The disk may be full.
+    with diagnostic_log.ignoring(OrchestrateError, OSError, doing="recording the pause"):
         run.cycle.record(paused)
 
 

@@ -3,13 +3,10 @@
 import threading
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from orchestrator.agents.templates import Prompts
+from orchestrator.skills.matching import Matcher
 from orchestrator.skills.skill import Skill
-
-if TYPE_CHECKING:
-    from orchestrator.skills.matching import Matcher
 
 _EMBEDDING_SECONDS = 20
 _METHODS_IN_BRIEFS = ("brainstorming", "writing-plans", "systematic-debugging", "receiving-code-review")
@@ -36,10 +33,6 @@ class SkillChooser:
             if not (own := self.users_own()):
                 return []
             if not self._matcher or self._matcher[0] != own:
-                from orchestrator.skills.matching import (
-                    Matcher,  # slow to import, and most runs never need it
-                )
-
                 self._matcher = own, Matcher(own)
                 self._matcher[1].wait(_EMBEDDING_SECONDS)
             return self._matcher[1].match(text).suggested

@@ -122,9 +122,7 @@ def _open_question(cycle: Cycle) -> Question:
 
 
 def _find(cycle: Cycle, task: str) -> WorkState:
-    progress = cycle.require_open()
-    if not (state := progress.find(task)):
-        raise Refused(guidance.no_such_task(progress, task))
+    state = guidance.require_task(cycle.require_open(), task)
     if isinstance(state.running, steps.Land):
         raise Refused(f"{state.name} was landing when the run stopped.", advice.resume())
     return state

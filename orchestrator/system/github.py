@@ -65,12 +65,9 @@ class GitHub:
         """False too without `gh`, and for a host that it does not know, to which nothing is then sent."""
         if not shutil.which("gh"):
             return False
-        listed = _gh("auth", "status", f"--hostname={self.host}")
-        # One account with an expired token makes that fail, although the active one may work.
-        return (
-            not listed.returncode
-            or not _gh("auth", "status", "--active", f"--hostname={self.host}").returncode
-        )
+        # One account with an expired token makes the first form fail, although the active one may work.
+        status = ("auth", "status", f"--hostname={self.host}")
+        return _gh(*status).returncode == 0 or _gh(*status, "--active").returncode == 0
 
     def repository(self, name: str) -> RepositoryInfo:
         found = self._json(f"repos/{name}")

@@ -49,9 +49,8 @@ def _summary(folder: str, name: str) -> dict[str, str]:
 def _current_tag(folder: str) -> str:
     """Empty for "master". Like task-master, this falls back to it when the state file cannot be read."""
     with suppress(Refused, ValueError, TypeError, KeyError):
-        tag = json.loads(read_text(os.path.join(os.path.dirname(folder), taskmaster.STATE_FILE)))[
-            "currentTag"
-        ]
+        state = json.loads(read_text(os.path.join(os.path.dirname(folder), taskmaster.STATE_FILE)))
+        tag = state["currentTag"]
         if isinstance(tag, str) and tag != "master":
             return tag
     return ""

@@ -54,7 +54,7 @@ class LiveFrame:
     """Lays out one frame of the live view."""
 
     def __init__(self, history: History, budget: Budget | None, other_process: bool = False) -> None:
-        """With `other_process`, the run is not ours, so the run may go on after its last frame."""
+        """With `other_process`, the run is in another process, and may go on after the last frame."""
         self._other_process = other_process
         self._history = history
         self._budget = budget
@@ -99,7 +99,7 @@ class LiveFrame:
         room -= len(design_dispatches)
         kinds = [*(row.kind for row in design_dispatches), *(found[name].kind for name in names)]
         extra = sum(kind in ("running", "blocked") for kind in kinds)
-        details = not names or 2 * extra + (len(names) > extra) <= room
+        details = not names or 2 * extra + (1 if len(names) > extra else 0) <= room
         room -= extra if details else 0
         # Among tasks that wait, those that have begun are nearest to going on.
         ranked = sorted(names, key=lambda name: (_RANK[found[name].kind], states[name].status == "pending"))
@@ -182,7 +182,7 @@ class _Table:
         return [(f"{left}{middle} {'Time':>{_TIME}} {'Cost':>{_COST}}", "dim")]
 
     def lines(self, details: bool) -> Iterator[Line]:
-        """Without room for `details` below a row, any that say much take the place of its title."""
+        """Without room for `details` below a row, a detail that is not routine replaces its title."""
         for row in self._rows:
             mark, style = _LOOKS[row.kind]
             title = row.title if details or row.detail in _ROUTINE else row.detail

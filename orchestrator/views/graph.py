@@ -44,13 +44,9 @@ def draw(plan: Plan) -> str:
 def _summary(plan: Plan, work: list[Batch], depth: int) -> str:
     runs = sum(not batch.done for batch in work)
     tasks = count(len(plan.tasks), "task")
-    if not runs and any(task.set_aside for task in plan.tasks):
-        return f"{tasks}, none to run"
-    return (
-        f"{tasks}: work for {count(runs, 'agent')} in {count(depth, 'wave')}"
-        if runs
-        else f"{tasks}, all done"
-    )
+    if runs:
+        return f"{tasks}: work for {count(runs, 'agent')} in {count(depth, 'wave')}"
+    return f"{tasks}, none to run" if any(task.set_aside for task in plan.tasks) else f"{tasks}, all done"
 
 
 def _waves(work: list[Batch]) -> list[list[int]]:

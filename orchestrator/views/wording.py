@@ -131,4 +131,6 @@ def duration(seconds: float, exact: bool = False) -> str:
     hours, minutes = divmod(minutes, 60)
     if hours >= 100:
         return f"{hours // 24}d"
-    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
+    if hours:
+        return f"{hours}h{minutes:02}m"
+    return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"

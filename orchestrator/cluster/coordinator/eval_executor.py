@@ -46,10 +46,9 @@ class ClusterEvalExecutor(contextlib.ExitStack):
         in_git = locate(str(context.project)).git_dir is not None
         run_settings = RunSettings.of(context.config, checkout, context.cycle)
         run_settings = run_settings.model_copy(update={"is_eval": True, "through_git": in_git})
+        repository = Repository(context.project) if in_git else None
         self._transport = (
-            payloads.transport(Repository(context.project), settings, checkout, context.cycle)
-            if in_git
-            else None
+            payloads.transport(repository, settings, checkout, context.cycle) if repository else None
         )
         with contextlib.ExitStack() as opening:
             if self._transport:

@@ -1,18 +1,16 @@
 """A run whose steps are performed by workers. Temporal is loaded only once a step needs it."""
 
 import threading
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from orchestrator.cluster import payloads
 from orchestrator.core.config import Config
+from orchestrator.core.next_step import RoleModels
 from orchestrator.pipeline.cycle import Cycle
 from orchestrator.pipeline.run import Run, RunOptions, User
 
 if TYPE_CHECKING:
     from orchestrator.cluster.coordinator.executor import ClusterExecutor
-    from orchestrator.core.next_step import RoleModels
-    from orchestrator.pipeline.executor import Executor
 
 
 class ClusterRun(Run):
@@ -24,27 +22,30 @@ class ClusterRun(Run):
         # With one job, the preflight prepares no worktrees for agents that will work elsewhere.
         super().__init__(cycle, config.model_copy(update={"jobs": 1}), options, user, stop)
         self._max_agents = config.jobs if "jobs" in config.model_fields_set else None
-        self.callback(self._delete_remote_refs)
+        self._executor: ClusterExecutor | None = None
+        self.callback(lambda: payloads.delete_remote_refs(self.cycle, self.config))
 
-    def choose_models(self) -> "RoleModels":
-        return super().choose_models() if self._is_drafting else self._workers.team
+    def choose_models(self) -> RoleModels:
+        return super().choose_models() if self._is_drafting else self._connect().team
 
     def is_priced(self, model: str) -> bool:
-        return super().is_priced(model) if self._is_drafting else model not in self._workers.unpriced
+        return super().is_priced(model) if self._is_drafting else model not in self._connect().unpriced
 
     def tools_needing_consent(self) -> list[str]:
-        return super().tools_needing_consent() if self._is_drafting else self._workers.asks
+        return super().tools_needing_consent() if self._is_drafting else self._connect().asks
 
-    def open_executor(self) -> "Executor":
-        self._workers.admit(self.announce_models(), self.require_tool_consent())
-        return self._workers
+    def open_executor(self) -> "ClusterExecutor":
+        self._connect().admit(self.announce_models(), self.require_tool_consent())
+        return self._connect()
 
     @property
     def _is_drafting(self) -> bool:
         return self.cycle.progress.state in ("design", "spec")
 
-    @cached_property
-    def _workers(self) -> "ClusterExecutor":
+    def _connect(self) -> "ClusterExecutor":
+        """The first call finds the workers."""
+        if self._executor:
+            return self._executor
         from orchestrator.cluster.coordinator.executor import ClusterExecutor  # needs the optional extra
 
         opened = self.cycle.progress.opened
@@ -62,7 +63,5 @@ class ClusterRun(Run):
         )
         self.callback(workers.close)
         workers.discover()
+        self._executor = workers
         return workers
-
-    def _delete_remote_refs(self) -> None:
-        payloads.delete_remote_refs(self.cycle, self.config)

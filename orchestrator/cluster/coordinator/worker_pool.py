@@ -78,7 +78,7 @@ class WorkerPool:
         # However short, it goes through git: that shows which workers share our remote.
         payload = payloads.pack(self._transport, handshake.model_dump_json(), short=0)
         if self._transport:
-            self._transport.send(payload.commits)  # here, or a fault of ours would be put down to a worker
+            self._transport.send(payload.commits)  # here, so that an error of ours is not blamed on a worker
 
         def shake_hands(worker: RemoteWorker) -> WorkerProfile:
             return WorkerProfile.model_validate_json(
@@ -90,7 +90,7 @@ class WorkerPool:
     def admit(self, trial: Callable[[RemoteWorker], None], max_agents: int | None) -> None:
         """Start giving jobs to the workers that pass `trial`. Without `max_agents`, every slot is used."""
         self._max_agents = max_agents
-        listed = ", ".join(f"{m.name} ({count(m.slots, 'slot')})" for m in self._registry.admit(trial))
+        listed = ", ".join(f"{w.name} ({count(w.slots, 'slot')})" for w in self._registry.admit(trial))
         capped = f"; `jobs` allows {max_agents} at once" if self.slots < self._registry.slots else ""
         self._tell(f"Workers: {listed}{capped}")
 
@@ -128,9 +128,8 @@ class WorkerPool:
                 if failure.type == "unfit":
                     self._registry.drop(worker, failure.error())
                 if failure.type != "unfit" or not self._registry.slots:
-                    raise failure.error(
-                        "" if failure.kind == "budget" else f"On worker {worker.name}: "
-                    ) from None
+                    prefix = "" if failure.kind == "budget" else f"On worker {worker.name}: "
+                    raise failure.error(prefix) from None
         return self._lose(job, worker.name)
 
     def close(self, clear: bool) -> None:
@@ -140,7 +139,7 @@ class WorkerPool:
         self._client.cancel_all()
         # A cancellation reaches a worker only with its next heartbeat, and an idle worker not at all.
         end_run = partial(self._client.end_run, kind="clear" if clear else "end", seconds=_CLOSE_SECONDS)
-        endings = [in_background(partial(end_run, m, key=self.new_key())) for m in self._registry.known()]
+        endings = [in_background(partial(end_run, w, key=self.new_key())) for w in self._registry.known()]
         futures.wait(endings, _CLOSE_SECONDS)
         self._client.close(deadline)
         self._connection.close(1)

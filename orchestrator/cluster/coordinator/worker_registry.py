@@ -33,10 +33,10 @@ class RemoteWorker:
     """Why it is unfit."""
     sent: SentActivity | None = None
     """The last request that it was sent."""
-    agents: int = 0
-    checks: int = 0
+    reserved: list[bool] = field(default_factory=list)
+    """For each job that it has: whether that is an agent's, which takes up a slot."""
     identities: set[str] = field(default_factory=set)
-    """One for each time that it was started."""
+    """Its Temporal identities. It takes a new one each time it is started."""
     since: float = field(default_factory=time.monotonic)
     joining: bool = False
 
@@ -93,11 +93,8 @@ class WorkerRegistry:
 
     def known(self) -> list[RemoteWorker]:
         """The workers that may hold something of this run."""
-        return [
-            each
-            for each in self._in_state("connected", "ready", "unfit")
-            if not isinstance(each.fault, WrongRemote)
-        ]
+        reached = self._in_state("connected", "ready", "unfit")
+        return [each for each in reached if not isinstance(each.fault, WrongRemote)]
 
     def worker(self, queue: str) -> RemoteWorker:
         with self._changed:
@@ -110,7 +107,7 @@ class WorkerRegistry:
         """Reserve the required worker if it is still there, or else one with a free slot."""
 
         def rank(worker: RemoteWorker) -> tuple[bool, bool, bool, float]:
-            load = (worker.agents if agent else worker.checks) / worker.slots
+            load = worker.reserved.count(agent) / worker.slots
             is_full = load >= 1
             return worker.name != required_worker, is_full, worker.name != preferred_worker, load
 
@@ -124,18 +121,11 @@ class WorkerRegistry:
 
     @contextmanager
     def reserve(self, worker: RemoteWorker, agent: bool) -> Iterator[RemoteWorker]:
-        self._count(worker, agent, 1)
+        worker.reserved.append(agent)
         try:
             yield worker
         finally:
-            self._count(worker, agent, -1)
-
-    def _count(self, worker: RemoteWorker, agent: bool, change: int) -> None:
-        with self._changed:
-            if agent:
-                worker.agents += change
-            else:
-                worker.checks += change
+            worker.reserved.remove(agent)
 
     def drop(self, worker: RemoteWorker, fault: OrchestrateError | None = None) -> None:
         """A silent worker is taken back once it answers; an unfit one, once it has been restarted."""
@@ -149,7 +139,7 @@ class WorkerRegistry:
             self._changed.notify_all()
 
     def _may_reconnect(self, name: str) -> bool:
-        """A worker that holds paid turns is given longer than others: it may still be reconnecting."""
+        """A worker that holds an agent's session is waited for longer than others, since that work is paid for."""
         early = time.monotonic() - self._since < self._connection.settings.timeout_seconds
         found = [each for each in self._workers.values() if each.name == name]
         if any(each.may_answer_soon or each.state == "connected" for each in found):
@@ -158,7 +148,7 @@ class WorkerRegistry:
 
     def _in_state(self, *states: str) -> list[RemoteWorker]:
         with self._changed:
-            return sorted((m for m in self._workers.values() if m.state in states), key=lambda m: m.name)
+            return sorted((w for w in self._workers.values() if w.state in states), key=lambda w: w.name)
 
     def _wait_until(self, state: str) -> list[RemoteWorker]:
         """Wait until a worker has reached `state`, and no other is about to."""
@@ -220,7 +210,6 @@ class WorkerRegistry:
         except OrchestrateError as fault:
             self.drop(worker, fault)
         except Exception as error:
-            diagnostic_log.note_ignored("admitting a worker")
             diagnostic_log.logger(__name__).exception("Worker %s could not join.", worker.name)
             self.drop(worker, Misconfigured(f"its answer cannot be used: {one_line(str(error))}"))
         finally:
@@ -235,9 +224,9 @@ class WorkerRegistry:
             self._tell(f"Worker {worker.name} is left out until it is restarted: {worker.fault}")
 
     def _no_worker_message(self) -> str:
-        settings, others = (
-            self._connection.settings,
-            ", ".join(each.name for each in self._in_state("unfit") if isinstance(each.fault, WrongRemote)),
+        settings = self._connection.settings
+        others = ", ".join(
+            each.name for each in self._in_state("unfit") if isinstance(each.fault, WrongRemote)
         )
         return (
             f"No worker has answered at {settings.address} for {settings.timeout_seconds:g} s. "

@@ -130,14 +130,11 @@ class JobHandler(ABC, Generic[W]):
             runtime = self.environment(run_settings).runtime
             team = runtime.models.choose()
         found = {skill.name for skill in runtime.prompts.skills(handshake.skills)}
+        models = {*team.all(), *run_settings.models.fallback}
         return WorkerProfile(
             slots=self._own.jobs,
             team=team,
-            unpriced=tuple(
-                model
-                for model in {*team.all(), *run_settings.models.fallback}
-                if not runtime.models.is_priced(model)
-            ),
+            unpriced=tuple(model for model in models if not runtime.models.is_priced(model)),
             asks=tuple(runtime.models.tools_needing_consent()),
             lacks=tuple(name for name in handshake.skills if name not in found),
         )

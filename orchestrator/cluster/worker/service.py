@@ -144,9 +144,9 @@ class WorkerService:
                         raise Interrupted("Stopped.")
                 if transport:
                     transport.send(payload.commits)
-            except OrchestrateError as stop:
+            except OrchestrateError as error:
                 return WorkerResponse(
-                    failure=failure or self._as_remote_error(stop), dispatch=budget.dispatch_summary()
+                    failure=failure or self._as_remote_error(error), dispatch=budget.dispatch_summary()
                 )
             return WorkerResponse(payload=payload, failure=failure, dispatch=budget.dispatch_summary())
 
@@ -174,7 +174,7 @@ class WorkerService:
         run_settings = request.run_settings
         if transport and request.payload.wrapped:
             transport.try_sending(request.payload.wrapped)
-        # A checkout has one cycle at a time, so any other is over, though we may not have been told.
+        # A checkout has one cycle at a time, so any other has ended, even if no request said so.
         for cycle in set(JobHandler.cycles(self._project, run_settings.checkout)) - {run_settings.cycle}:
             self._end_run(run_settings.model_copy(update={"cycle": cycle}), clear=True)
         return handler.shake_hands(run_settings, handshake).model_dump_json()
@@ -198,9 +198,9 @@ class WorkerService:
             if self._shutting_down:
                 raise Interrupted("Stopped.")
             earlier = [
-                t
-                for t in self._active_for(run_settings)
-                if t.request.key == request.key or t.request.run_settings != run_settings
+                other
+                for other in self._active_for(run_settings)
+                if other.request.key == request.key or other.request.run_settings != run_settings
             ]
             self._active.append(active)
             handler = self._handler(run_settings)
@@ -245,13 +245,12 @@ class WorkerService:
                 self._tell(f"Could not remove the worktrees of a finished cycle: {error}")
 
     def _close_idle_handlers(self) -> None:
-        """Their coordinator may have been killed. If not, OpenCode starts again with the next request."""
+        """An idle handler's coordinator may have been killed. If not, the next request opens it again."""
         with self._lock:
             for run_settings, at in list(self._last_used.values()):
                 if time.monotonic() - at > _IDLE_SECONDS:
-                    self._close_handler(
-                        run_settings, clear=run_settings.is_eval
-                    )  # an eval run never resumes a session
+                    # An eval run never resumes a session, so its files can go.
+                    self._close_handler(run_settings, clear=run_settings.is_eval)
 
     def _as_remote_error(self, error: Exception) -> RemoteError:
         if self._shutting_down:

@@ -25,7 +25,7 @@ _NOTHING_INSTALLED = (
 
 @dataclass(frozen=True)
 class ProvenBaseline:
-    """The proved checks of a commit."""
+    """The result of trying every check on a commit."""
 
     check: Check
     scouted: Scouted | None

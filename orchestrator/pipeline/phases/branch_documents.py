@@ -80,6 +80,5 @@ def _commit(run: Run, parent: Commit, paths: dict[DocumentKind, str], subject: s
 
 
 def _approved_text(run: Run, kind: DocumentKind) -> str:
-    progress = run.cycle.progress
-    approved = progress.spec if kind == "spec" else progress.plan
+    approved = run.cycle.progress.approved(kind)
     return approved.text if approved else ""

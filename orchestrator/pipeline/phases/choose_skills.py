@@ -19,7 +19,9 @@ _DESIGN = re.compile(
 _PLANNING = re.compile(
     r"(?i)\b(architect\w*|requirements|threat|compliance|(data|domain) model\w*|(api|schema) design)\b"
 )
-_SEARCHES, _OFFERS, _MOST = 4, 6, 6
+_MAX_SEARCHES = 4
+_MAX_OFFERS = 6
+_MAX_CHOSEN = 6
 
 
 def choose_skills(run: Run, triage: Triage) -> None:
@@ -27,23 +29,19 @@ def choose_skills(run: Run, triage: Triage) -> None:
     if progress.design.skills_are_chosen:
         return
     concerns = {concern.lower() for concern in triage.concerns}
-    added = (
-        _install_some(run, triage, "ui" in concerns)
-        if run.config.search_skills and not run.options.yes
-        else []
-    )
+    may_search = run.config.search_skills and not run.options.yes
+    added = _install_some(run, triage, "ui" in concerns) if may_search else []
     context = run.open_step_context()
     if added:
         context.prompts.catalog = Catalog.discover(Path(run.cycle.project.root))
     catalog = context.prompts.catalog
     queries = (f"{progress.opened.idea}\n{triage.summary}", " ".join(triage.keywords))
     matched = [name for query in queries for name in context.skills.suggest(query)]
-    for_design = [
-        s.name
-        for s in context.skills.users_own()
-        if "ui" in concerns and _DESIGN.search(f"{s.name} {s.description}")
-    ][:3]
-    found = [skill for name in dict.fromkeys((*added, *matched)) if (skill := catalog.get(name))][:_MOST]
+    own = context.skills.users_own() if "ui" in concerns else []
+    for_design = [skill.name for skill in own if _DESIGN.search(f"{skill.name} {skill.description}")][:3]
+    found = [skill for name in dict.fromkeys((*added, *matched)) if (skill := catalog.get(name))][
+        :_MAX_CHOSEN
+    ]
     for_planning = [skill.name for skill in found if _PLANNING.search(skill.description or "")]
     by_concern = [name for name in ("security", "law") if name in concerns]
     for_implementing = [skill.name for skill in found if skill.name not in for_planning]
@@ -60,7 +58,7 @@ def _install_some(run: Run, triage: Triage, has_interface: bool) -> list[str]:
     progress = run.cycle.progress
     if progress.design.skill_offers is None:
         queries = [*([_DESIGN_QUERY] if has_interface else []), *technologies.among(triage.keywords)]
-        run.cycle.record(design.skills_offered(_search(run, queries[:_SEARCHES])))
+        run.cycle.record(design.skills_offered(_search(run, queries[:_MAX_SEARCHES])))
     if not (offers := progress.design.skill_offers):
         return []
     listed = "\n".join(
@@ -82,15 +80,14 @@ def _install_some(run: Run, triage: Triage, has_interface: bool) -> list[str]:
             continue
         try:
             for outcome in installer.add(address):
-                scripts = (
-                    [f"Scripts, none of them run: {', '.join(outcome.scripts)}"] if outcome.scripts else []
-                )
-                run.user.tell(
-                    one_line(" ".join((f"{outcome.name}: {outcome.status}.", *scripts, *outcome.notes)), 600)
-                )
-                added += [outcome.name] if outcome.ok else []
-        except OrchestrateError as stop:
-            run.user.tell(f"Carrying on without {address}: {one_line(str(stop), 300)}")
+                sentences = [f"{outcome.name}: {outcome.status}."]
+                if outcome.scripts:
+                    sentences.append(f"Scripts, none of them run: {', '.join(outcome.scripts)}")
+                run.user.tell(one_line(" ".join((*sentences, *outcome.notes)), 600))
+                if outcome.ok:
+                    added.append(outcome.name)
+        except OrchestrateError as error:
+            run.user.tell(f"Carrying on without {address}: {one_line(str(error), 300)}")
     return added
 
 
@@ -105,4 +102,4 @@ def _search(run: Run, queries: list[str]) -> list[tuple[str, int]]:
     except OrchestrateError:
         diagnostic_log.note_ignored("searching the skill directory")
         run.user.tell("The skill directory cannot be reached, so only installed skills are used.")
-    return list(offers.items())[:_OFFERS]
+    return list(offers.items())[:_MAX_OFFERS]

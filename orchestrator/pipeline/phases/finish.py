@@ -72,7 +72,7 @@ def finish(run: Run, how: str, confirmation: str | None = None) -> None:
     if not progress.closed:
         if_refused = None if progress.question else guidance.next_action(progress)
         phases.advance(progress.state, "complete", gates.evidence(cycle, finish_chosen=True), if_refused)
-    elif progress.closed.how not in ("keep", "pr"):
+    elif progress.closed.is_final:
         raise Refused(f"The last cycle ended with {progress.closed.how}, so there is nothing to finish.")
     elif cycle.repository.branch_tip(branch) != progress.tip:
         raise Refused(f"{branch} has changed since it was tested and reviewed.", advice.resume())
@@ -128,11 +128,8 @@ def abandon(cycle: Cycle) -> None:
 
 def close(cycle: Cycle, how: Ending, text: str) -> None:
     progress = cycle.progress
-    summary = (
-        summary_of(cycle)
-        if how in ("merge", "pr", "keep") and not progress.question and not progress.closed
-        else ""
-    )
+    is_taken = how in ("merge", "pr", "keep")
+    summary = summary_of(cycle) if is_taken and not progress.question and not progress.closed else ""
     with run_folder.temporary() as scratch:
         saved = WorktreePool(cycle.project, cycle.repository, scratch, 0).clear()
     if not progress.closed:
@@ -145,7 +142,7 @@ def close(cycle: Cycle, how: Ending, text: str) -> None:
 
 
 def summary_of(cycle: Cycle) -> str:
-    """What the user is about to take, in a few lines."""
+    """A few lines about the finished branch: its tasks, tests, cost and caveats."""
     progress, usage = cycle.progress, cycle.usage()
     members = [(state.status == "landed") for state in progress.tasks.values() for _ in state.task.members]
     lines = [

@@ -113,9 +113,8 @@ def _require_green(run: Run, merged: Commit, target: str, how_to_fix: Advice) ->
     check = progress.checks.by_tree.get(merged.tree) or branch_checks.check_commit(run, merged)
     before = progress.tip_check
     no_tests_either_way = check.outcome == "empty" and before is not None and before.outcome == "empty"
-    if not (
-        check.outcome == "passed" or no_tests_either_way or check.no_worse_than(progress.checks.known_red)
-    ):
+    is_green = check.outcome == "passed" or no_tests_either_way
+    if not is_green and not check.no_worse_than(progress.checks.known_red):
         raise Refused(
             f"Nothing was merged: the tests fail on the merged tree.\n{clip(check.output, 3000)}", how_to_fix
         )

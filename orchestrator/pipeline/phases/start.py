@@ -25,7 +25,7 @@ from orchestrator.system.plan_files import read_plan
 from orchestrator.system.project import Project, locate
 
 Opener = Callable[[Cycle], None]
-"""Input is read and refused before one is made, so that a mistake leaves nothing behind."""
+"""Opens a cycle. The input is checked before an opener is made, so that a mistake leaves nothing behind."""
 
 
 def ensure_repository(project: Project) -> Project:
@@ -72,13 +72,8 @@ def from_spec(path: Path, approved: bool = True) -> Opener:
         raise Refused(f"The spec has placeholders:\n{listed}\nFill them in, then try again.")
 
     def opener(cycle: Cycle) -> None:
-        _open(
-            cycle,
-            "spec" if approved else "design",
-            Handoff(text).name or path.stem,
-            keep=path,
-            spec=display_path(path, cycle.project),
-        )
+        title, name = Handoff(text).name or path.stem, display_path(path, cycle.project)
+        _open(cycle, "spec" if approved else "design", title, keep=path, spec=name)
         if approved:
             cycle.record(events.SpecApproved(digest=documents.digest(text), text=text))
 
@@ -136,12 +131,8 @@ def from_bugs(bugs: Sequence[str]) -> Opener:
     text = "\n\n".join(f"## Bug {task.id}\n\n{task.brief}" for task in tasks)
 
     def opener(cycle: Cycle) -> None:
-        _open(
-            cycle,
-            "plan",
-            f"Fix {tasks[0].title}" if len(tasks) == 1 else f"Fix {len(tasks)} bugs",
-            fixes_bugs=True,
-        )
+        title = f"Fix {tasks[0].title}" if len(tasks) == 1 else f"Fix {len(tasks)} bugs"
+        _open(cycle, "plan", title, fixes_bugs=True)
         cycle.record(
             events.PlanApproved(
                 digest=documents.digest(text), text=text, tasks=tuple(tasks), commands=Commands()

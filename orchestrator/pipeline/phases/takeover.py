@@ -22,28 +22,26 @@ def find(cycle: Cycle) -> "Takeover | None":
 
 
 class Takeover:
-    """How far the evidence carries a handoff that the Skillful plugin wrote. Its state word is only a claim."""
+    """A handoff of the Skillful plugin, and the state that its files bear out. It may claim a later one."""
 
     def __init__(self, cycle: Cycle, found: Handoff) -> None:
         self._cycle = cycle
         self._found = found
         self._spec, self._plan = self._file("Spec", "spec.md"), self._file("Plan", "plan.md")
         claimed = handoff.STATES.index(found.state())
-        if claimed >= handoff.STATES.index("plan") and not self._plan:
-            raise Refused(
-                f"The handoff says {found.state()}, but names no plan that exists.",
-                advice.resume("Correct its `**Plan:**` line", otherwise=ARCHIVE),
-            )
         if claimed >= handoff.STATES.index("plan"):
+            if not self._plan:
+                raise Refused(
+                    f"The handoff says {found.state()}, but names no plan that exists.",
+                    advice.resume("Correct its `**Plan:**` line", otherwise=ARCHIVE),
+                )
             self.state = "plan"
         else:
             self.state = "spec" if found.state() == "spec" and self._spec else "design"
         self._done: list[str] = []
         if self._plan and self.state == "plan":
-            ids = {
-                task.id.lower(): task.id
-                for task in reader.read(files.read_text(self._plan), str(self._plan)).tasks
-            }
+            plan = reader.read(files.read_text(self._plan), str(self._plan))
+            ids = {task.id.lower(): task.id for task in plan.tasks}
             for folder in dict.fromkeys((self._plan.stem, self._plan.name)):
                 if os.path.exists(ledger := cycle.project.skillful("sdd", folder, "progress.md")):
                     listed = handoff.completed_tasks(files.read_text(ledger), self._plan.name) or ()

@@ -82,12 +82,8 @@ class EarlierTasks:
         for suffix in paths.suffixes(file):
             self._by_suffix[suffix].append(file)
         # Go imports a folder.
-        module = (
-            posixpath.dirname(file)
-            if file.endswith(".go") and not is_for_tests(file)
-            else snippets.module_of(file)
-        )
-        for suffix in paths.suffixes(module):
+        is_go = file.endswith(".go") and not is_for_tests(file)
+        for suffix in paths.suffixes(posixpath.dirname(file) if is_go else snippets.module_of(file)):
             self._by_module[suffix].append(file)
         for folder in ("", *paths.folders(file)):
             self._by_folder[folder].append(file)

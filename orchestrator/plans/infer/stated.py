@@ -125,9 +125,8 @@ def _listed(text: str, id_index: ids.IdIndex) -> tuple[list[int], list[str]]:
         if _ONLY_IDS.fullmatch(first := re.split(r" [—–-] (?=[a-zA-Z]{2})|;", words)[0]):
             return id_index.resolve(first)
         if references := list(id_index.references(words.replace("*", ""))):
-            return [n for each in references for n in each.found], [
-                n for each in references for n in each.unknown
-            ]
+            found = [position for each in references for position in each.found]
+            return found, [name for each in references for name in each.unknown]
     return [], []
 
 

@@ -115,7 +115,7 @@ def _of_checklist_item(title: str, lines: Sequence[Line]) -> Writes:
 
 
 def _is_test_work(text: str) -> bool:
-    """ "Check empty input in tests/test_a.py" asks for a test to be written."""
+    """A sentence such as "Check empty input in tests/test_a.py" asks for a test to be written."""
     return any(is_for_tests(path) and text[:start].endswith(" in ") for start, path in paths.find(text))
 
 
@@ -131,7 +131,7 @@ def _verb(text: str) -> str:
 
 
 def _targets(text: str) -> Iterator[tuple[str, bool]]:
-    for start, path in sorted(paths.find(text), key=lambda found: found[0]):
+    for start, path in paths.find(text):
         before = text[max(0, start - 40) : start]
         if not _READ_CUE.search(before) and (path not in _DESIGN_NOTES or _VERB.fullmatch(before.strip())):
             yield path, _verb(text) != "change"
@@ -140,11 +140,8 @@ def _targets(text: str) -> Iterator[tuple[str, bool]]:
 def _from_instructions(lines: Sequence[Line]) -> Iterator[tuple[str, bool]]:
     """For a task with no list of files: the paths in sentences that start with a verb of writing."""
     for line in lines:
-        if not line.code and _verb(text := _unmarked(line.content or line.text)) in (
-            "create",
-            "change",
-            "move",
-        ):
+        text = _unmarked(line.content or line.text)
+        if not line.code and _verb(text) in ("create", "change", "move"):
             yield from ((path, new) for path, new in _targets(text) if not path.endswith("/"))
 
 
@@ -206,8 +203,6 @@ def _entry(text: str, verb: str) -> Iterator[tuple[str, str]]:
 
 def _bare(word: str, quoted: bool) -> list[str]:
     """Paths that are not in backticks and have no space after their commas."""
-    return (
-        []
-        if quoted or "," not in word[:-1]
-        else [path for part in word.split(",") for path in paths.parse(part)]
-    )
+    if quoted or "," not in word[:-1]:
+        return []
+    return [path for part in word.split(",") for path in paths.parse(part)]

@@ -21,9 +21,9 @@ _STATUS_DONE = re.compile(r"^[#* ]*+status[\s:*]*+\W{0,3}(?:done|completed?)\b",
 def parse(lines: list[Line], warnings: list[PlanWarning]) -> Outline | None:
     titles = [line for line in lines if line.level]
     is_story = bool(titles and _STORY_TITLE.match(titles[0].content))
-    section = list(_sections(lines, _TASKS_AND_SUBTASKS)) or (
-        list(_sections(lines, _TASKS)) if is_story else []
-    )
+    section = list(_sections(lines, _TASKS_AND_SUBTASKS))
+    if is_story and not section:
+        section = list(_sections(lines, _TASKS))
     if not section:
         return None
     starts = headings.named(section)
@@ -32,17 +32,10 @@ def parse(lines: list[Line], warnings: list[PlanWarning]) -> Outline | None:
         raise UnclearWork(section[0].number, "this section has no boxes and no task headings.")
     starts_at = {task.line for task in outline.tasks}
     for line in section:
-        if (
-            line.number not in starts_at
-            and line.ticked is None
-            and not line.code
-            and _BROKEN_BOX.match(line.text)
-        ):
-            warnings.append(
-                PlanWarning(
-                    line.number, "unread_work", "this line starts no task. If it is one, write `- [ ] Title`."
-                )
-            )
+        is_prose = line.number not in starts_at and line.ticked is None and not line.code
+        if is_prose and _BROKEN_BOX.match(line.text):
+            message = "this line starts no task. If it is one, write `- [ ] Title`."
+            warnings.append(PlanWarning(line.number, "unread_work", message))
     left_out = {line.number for task in outline.tasks for line in task.lines}
     left_out.update(line.number for line in _sections(lines, _RECORDS))
     outline.format, outline.in_order, outline.has_fields = "bmad", True, False

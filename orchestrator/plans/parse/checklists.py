@@ -64,10 +64,11 @@ def id_and_title(line: Line) -> tuple[str, str]:
     """Split a box's text into its id (empty if it has none) and its title."""
     match = _NUMBERED.match(line.content)
     # In "3 retries at most" and "OAuth2 login" the first word is no id.
-    if match and (match[2] or re.match(r"\d+[a-z]?\.|[Tt]-?\d|[A-Z]+-?\d+[\d.]", match[1]) or not match[3]):
-        return match[1], match[3]
-    if match and re.match(rf"\W*{ids.TASK_WORD}", line.content, re.I):
-        return match[1], match[3]
+    if match:
+        name, separator, title = match.groups()
+        looks_like_id = re.match(r"\d+[a-z]?\.|[Tt]-?\d|[A-Z]+-?\d+[\d.]", name)
+        if separator or looks_like_id or not title or re.match(rf"\W*{ids.TASK_WORD}", line.content, re.I):
+            return name, title
     return "", line.content
 
 
@@ -163,11 +164,8 @@ def _find_parents(items: list[_Item], warnings: list[PlanWarning]) -> None:
             parent = item.parent = chain[-1]
             parent.children.append(item)
             is_first = len(parent.children) == 1
-            if (
-                is_first
-                and item.lines[0].indent <= parent.lines[0].indent
-                and not re.search(r"\.[01a]$", item.id)
-            ):
+            is_indented = item.lines[0].indent > parent.lines[0].indent
+            if is_first and not is_indented and not re.search(r"\.[01a]$", item.id):
                 message = (
                     f"box {parent.id} is read as the heading of {item.id}, "
                     "not as a task. If it is work of its own, renumber one of them."

@@ -18,6 +18,8 @@ _TASK = "(?:task|feature)"
 _TASK_TAG = re.compile(
     rf"(?:^[ \t]*+|(?<=>))<{_TASK}(\s[^<>]{{0,500}}+)?>|</{_TASK}>(?=[ \t]*+(?:$|<))", re.M | re.I
 )
+
+_PLAN_TAG = re.compile(r"^[ \t]*+<(?:tasks?|objective)[\s>]", re.M | re.I)
 _NOT_CONTEXT = ("execution_context", "output")
 """These tell GSD's own executor how to work and report."""
 _CHECKPOINT = (
@@ -37,13 +39,10 @@ def summary_name(plan_name: str) -> str:
 
 def parse(text: str, name: str, beside: Collection[str], warnings: list[PlanWarning]) -> Outline | None:
     """One file. `beside` has the names of the files in its folder."""
-    if not re.search(r"^[ \t]*+<(?:tasks?|objective)[\s>]", text, re.M | re.I):
+    if not _PLAN_TAG.search(text):
         return None
     # A plan in another format may show such tags in a code block.
-    lines = markdown.scan(text, [])
-    if not any(
-        not line.code and re.match(r"\s*+<(?:tasks?|objective)[\s>]", line.text, re.I) for line in lines
-    ):
+    if not any(not line.code and _PLAN_TAG.match(line.text) for line in markdown.scan(text, [])):
         return None
     tasks, outside = _tasks(text, warnings)
     if not tasks:

@@ -96,8 +96,12 @@ def _is_path(path: str, listed: bool) -> bool:
     return bool(folder and (name in ("", "**") or re.fullmatch(r"[a-z]{2,8}", extension if stem else "")))
 
 
-def find(text: str) -> Iterator[tuple[int, str]]:
-    """Each path in a line of prose, and where it starts. Commands in backticks name nothing."""
+def find(text: str) -> list[tuple[int, str]]:
+    """Each path in a line of prose, in order, with where it starts. Commands in backticks name nothing."""
+    return sorted(_find(text), key=lambda found: found[0])
+
+
+def _find(text: str) -> Iterator[tuple[int, str]]:
     for span in SPAN.finditer(text):
         for path in parse(span[0].strip("` ")):
             yield span.start(), path
@@ -110,7 +114,7 @@ def find(text: str) -> Iterator[tuple[int, str]]:
 
 
 def mentioned(text: str) -> list[str]:
-    return [path for _, path in sorted(find(text), key=lambda found: found[0])]
+    return [path for _, path in find(text)]
 
 
 def suffixes(path: str) -> list[str]:

@@ -132,23 +132,15 @@ def _inline_command(value: str) -> str | None:
     spans = [span.strip("` ") for span in SPAN.findall(value)]
     if not spans:
         unquoted = re.sub(r"\"[^\"]*+\"|'[^']*+'", "", value)
-        return (
-            value
-            if _RUNNER.match(value) and not re.match(r"(?i)n/a\b", value) and not _ENGLISH.search(unquoted)
-            else None
-        )
+        is_command = _RUNNER.match(value) and not re.match(r"(?i)n/a\b", value)
+        return value if is_command and not _ENGLISH.search(unquoted) else None
     shape = SPAN.sub("`", value)
     if not (chain := re.match(r"`(?:(?:,? (?:and then|and|then|&&)|[,;]) `)*+", shape)):
         return None
     remark = shape[chain.end() :].strip(" .")
     commands = spans[: chain[0].count("`")]
-    if (
-        commands
-        and commands[0].lower() != "none"
-        and (not remark or remark[0] in "(—–-#（" or _RUNNER.match(spans[0]))
-    ):
-        return " && ".join(commands)
-    return None
+    stands_alone = not remark or remark[0] in "(—–-#（" or _RUNNER.match(spans[0])
+    return " && ".join(commands) if stands_alone and commands and commands[0].lower() != "none" else None
 
 
 def _block_command(lines: Sequence[Line]) -> str | None:

@@ -14,11 +14,8 @@ _KNOWN = "id title description acceptanceCriteria priority passes status " + " "
 
 def parse(root: JsonObject, warnings: list[PlanWarning]) -> Outline | None:
     keys = [key for key in _STORY_KEYS if root.get(key)]
-    if (
-        not keys
-        and isinstance(root.get("tasks"), list)
-        and any(t.get("passes") is not None for t in root.objects("tasks"))
-    ):
+    tasks = root.objects("tasks") if not keys and isinstance(root.get("tasks"), list) else []
+    if any(task.get("passes") is not None for task in tasks):
         keys = ["tasks"]
     stories = [story for key in keys for story in root.objects(key)]
     if not any(story.get("passes") is not None or story.text("status") for story in stories):

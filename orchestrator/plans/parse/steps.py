@@ -118,10 +118,8 @@ def _choose(separate: list[_Series], purposes: Mapping[int, Purpose]) -> _Series
 
 def _divides(outer: _Series, inner: _Series) -> bool:
     """Whether the outer headings only group the inner ones, so that nothing is lost by running those."""
-    if (
-        not (outer.holds(inner) and inner.lists_files and re.fullmatch(GROUP_WORD, outer.word))
-        or inner.repeats_ids
-    ):
+    is_group = outer.holds(inner) and re.fullmatch(GROUP_WORD, outer.word)
+    if not is_group or not inner.lists_files or inner.repeats_ids:
         return False
     for task in outer.tasks:
         own = [line for line in task.lines[1:] if line.number not in inner.covered]

@@ -48,12 +48,9 @@ def parse(lines: list[Line], purposes: Mapping[int, Purpose], warnings: list[Pla
             header = None
             sections.open(line.level, line)
         elif is_row and line.number in above_rule and not _ID.fullmatch(_text(line, _cells(line.text)[0])):
-            header = _header(line) if purposes[line.number] != "not_work" else None
-            if (
-                not header
-                and purposes[line.number] != "not_work"
-                and re.match(r"[\s|*]*+tasks?\b", line.text, re.I)
-            ):
+            may_be_work = purposes[line.number] != "not_work"
+            header = _header(line) if may_be_work else None
+            if may_be_work and not header and re.match(r"[\s|*]*+tasks?\b", line.text, re.I):
                 unread.append(line)
         elif is_row and header and not _RULE.fullmatch(line.text):
             if task := _task(line, header):
@@ -61,11 +58,8 @@ def parse(lines: list[Line], purposes: Mapping[int, Purpose], warnings: list[Pla
                 outline.add(task)
                 continue
             if len(_cells(line.text)) >= len(header.names) - 1:
-                warnings.append(
-                    PlanWarning(
-                        line.number, "unread_work", "this row has no id or no text, so it is not run."
-                    )
-                )
+                message = "this row has no id or no text, so it is not run."
+                warnings.append(PlanWarning(line.number, "unread_work", message))
         elif not is_row:
             sections.note(line)
         if not (is_row and header):
@@ -73,10 +67,9 @@ def parse(lines: list[Line], purposes: Mapping[int, Purpose], warnings: list[Pla
     if not outline.tasks:
         return None
     _report_unread_rows(outline, warnings)
+    message = "no task is read from this part, so it is not run."
     for line in (*unread, *_phases_without_tasks(outline)):
-        warnings.append(
-            PlanWarning(line.number, "unread_work", "no task is read from this part, so it is not run.")
-        )
+        warnings.append(PlanWarning(line.number, "unread_work", message))
     outline.context = text_outside(outline.outside)
     if front := front_matter.find("\n".join(line.text for line in lines[:100])):
         outline.title = front.value("goal")
@@ -114,9 +107,8 @@ def _task(line: Line, header: _Header) -> RawTask | None:
     cells, description = _cells(line.text), header.columns["description"]
     if (extra := len(cells) - len(header.names)) > 0:
         # The description holds a bare bar, so the columns after it are counted from the right.
-        cells[description : description + extra + 1] = [
-            (cells[description][0], cells[description + extra][1])
-        ]
+        last = description + extra
+        cells[description : last + 1] = [(cells[description][0], cells[last][1])]
     texts = [line.text[start:end].strip() for start, end in cells] + [""] * -extra
     name = plain(texts[0]).strip("`")
     if not _ID.fullmatch(name) or not texts[description]:

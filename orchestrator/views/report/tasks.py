@@ -100,7 +100,7 @@ RenderedDiffs = dict[TreePair, tuple[list[ShownDiff], int]]
 
 def comment_command(progress: Progress, state: WorkState | None) -> Literal["tell", "retry", "revise"] | None:
     """What a comment on a task becomes, or one on the whole branch. None where nothing can be changed."""
-    if not progress.began or (progress.closed and progress.closed.how not in ("keep", "pr")):
+    if not progress.began or (progress.closed and progress.closed.is_final):
         return None
     if not isinstance(state, TaskState) or state.status == "landed":
         return "revise"
