@@ -15,7 +15,7 @@ from orchestrator.core.errors import Misconfigured, ServerError
 from orchestrator.core.models import ModelInfo, ModelRef, flagship, propose_ladder
 from orchestrator.core.next_step import RoleModels
 from orchestrator.opencode import binary, user_config
-from orchestrator.opencode.api import Client, ProviderListing, Server, blanket_asks, recent_models
+from orchestrator.opencode.api import Client, ProviderListing, Server, recent_models, tools_always_asked_about
 from orchestrator.opencode.tools import DEFAULT_AGENT, Rule
 from orchestrator.system import diagnostic_log
 
@@ -98,7 +98,7 @@ class ModelCatalog:
 
     def tools_needing_consent(self) -> list[str]:
         """The tools that the user's OpenCode asks about before every use."""
-        return blanket_asks(self.user_rules())
+        return tools_always_asked_about(self.user_rules())
 
     def is_priced(self, model: str) -> bool:
         info = self._list().models.get(ModelRef.parse(model).name)
@@ -249,5 +249,5 @@ class ModelCatalog:
             return question(self._server.client())
         except ServerError as error:
             raise ServerError(
-                f"{error}\nCheck that `{binary.typed()}` itself starts in {self._project}."
+                f"{error}\nCheck that `{binary.user_command()}` itself starts in {self._project}."
             ) from None

@@ -44,7 +44,7 @@ class Observer(Protocol):
         """A tool call of the session or of a child of it, before it runs. A returned reason refuses it."""
 
     def usage(self) -> Usage | None:
-        """Of the session and its children."""
+        """What the session and its children have used."""
 
     def was_disturbed(self) -> bool:
         """Whether an error that OpenCode recovered from has changed what the model was shown."""
@@ -90,7 +90,7 @@ class Observation(Conversation[FinalMessage]):
                 return FinalMessage(text=self._context.mask(last.text))
             if failure := self._failure():
                 return failure
-            # Work ends a provider's backoff, so an error that always follows some work needs its own limit.
+            # A successful request resets the provider's backoff, so errors that follow one need their own limit.
             if self._dispatch.turns:
                 fresh_starts += 1
             if fresh_starts > _MAX_FRESH_STARTS:

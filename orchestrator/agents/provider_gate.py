@@ -86,10 +86,10 @@ class ProviderGate:
             if model:
                 self._show(self._model, blocked.get(self._model), is_waiting=False)
                 return model
-            hopeful = [name for name, backoff in blocked.items() if not backoff.is_hopeless]
-            if not hopeful:
+            recoverable = [name for name, backoff in blocked.items() if not backoff.is_hopeless]
+            if not recoverable:
                 raise _pause(self._model, blocked[self._model])
-            soonest = min(hopeful, key=lambda name: blocked[name].until)
+            soonest = min(recoverable, key=lambda name: blocked[name].until)
             self._show(soonest, blocked[soonest], is_waiting=True)
             if blocked[soonest].until > deadline:
                 break

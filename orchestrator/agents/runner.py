@@ -57,7 +57,7 @@ class AgentRunner:
             try:
                 yield
             finally:
-                self._context.server.end_strays(paths.directory)
+                self._context.server.kill_processes_in(paths.directory)
 
     def _dispatch_for(self, request: AgentRequest[R]) -> Dispatch:
         return self._dispatches.get(request.key) or Dispatch(

@@ -146,7 +146,7 @@ class Supervisor:
         self._publish()
 
     def on_error_response(self, response: ErrorResponse) -> bool:
-        self._retries_to_ignore += 1  # OpenCode will announce its retry, with less to tell
+        self._retries_to_ignore += 1  # OpenCode's notice of the retry repeats this error, in less detail
         return self.record_error(response).kind in WAITED_FOR
 
     def on_retry(self, response: ErrorResponse, at: float) -> None:

@@ -222,7 +222,7 @@ class ChatActions:
         return self._steer(request, partial(api.sync, request.project))
 
     def _steer(self, request: ActionRequest, record: Callable[[api.Tell], api.CommandResult]) -> str:
-        """Record the user's wish, and have a run act on it."""
+        """Record the user's command, and resume the run so that it acts on it."""
         self._require_consent_in_plan_mode(request)
         result = record(request.notices.append)
         return f"{result.message} {self._resume(request)}"

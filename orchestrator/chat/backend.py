@@ -58,7 +58,7 @@ class ChatBackend:
     def __init__(self, channel: PluginChannel) -> None:
         self._channel = channel
         self._folder = os.getcwd()
-        # An OpenCode that was started from a chat's shell has a model for its user.
+        # If this OpenCode was started from another chat's shell, its "user" is a model and not a person.
         self._has_human = not consent.in_chat()
         # To its children, this process is a chat's shell.
         for name in user_config.SERVER_VARIABLES:
@@ -67,13 +67,13 @@ class ChatBackend:
         self._sessions: dict[str, ChatSession] = {}
         self._gates = ChatGates(self._folder)
         self._stops: dict[str, threading.Event] = {}
-        self._greeted = threading.Event()
+        self._said_hello = threading.Event()
 
     def hooks(self) -> Hooks:
-        def once_greeted(hook: Callable[..., object]) -> Callable[..., object]:
-            return lambda **given: self._greeted.wait() and hook(**given)
+        def after_hello(hook: Callable[..., object]) -> Callable[..., object]:
+            return lambda **given: self._said_hello.wait() and hook(**given)
 
-        return {"hello": self.hello, **{name: once_greeted(getattr(self, name)) for name in _LATER_HOOKS}}
+        return {"hello": self.hello, **{name: after_hello(getattr(self, name)) for name in _LATER_HOOKS}}
 
     def hello(self, major: int, plugin: str, settings: dict[str, Any]) -> dict[str, Any] | None:
         """What the plugin is to register; None if it should do nothing."""
@@ -85,13 +85,13 @@ class ChatBackend:
         self._tools = {"orchestrate": self._orchestrate_tool(), **skill_tools.general()}
         try:
             if settings.get("skill_tools"):
-                self._tools |= skill_tools.one_for_each()
+                self._tools |= skill_tools.tool_for_each_skill()
             if settings.get("eval_tools"):
                 from orchestrator.chat import eval_tools  # it loads all of the evals
 
                 self._tools |= eval_tools.offered(self._folder)
         finally:
-            self._greeted.set()
+            self._said_hello.set()
         skills = []
         with diagnostic_log.ignoring(OrchestrateError, OSError, doing="offering the bundled skills"):
             skills = bundled_skills.offered(self._library.catalog(""))
@@ -115,7 +115,7 @@ class ChatBackend:
                 return
             chat.has_unanswered_news = False
             self._watch_any_run(chat)
-            # A skill tool says what is wrong, when one is called.
+            # The error is not lost: a skill tool reports it when the model calls one.
             with diagnostic_log.ignoring(OrchestrateError, doing="suggesting skills"):
                 self._library.suggest(chat.memory, agent or DEFAULT_AGENT, message, text)
 
@@ -235,7 +235,7 @@ class ChatBackend:
         return PromptAnswer(**answer) if answer else PromptAnswer(shown=False)
 
     def _watch_any_run(self, chat: ChatSession) -> None:
-        """An earlier chat or a shell may have started one."""
+        """Report on any run that is under way. An earlier chat or a shell may have started it."""
         checkout = locate(self._folder)  # each time, since `start` gives an empty folder its repository
         for project in map(checkout.with_cycle, checkout.cycle_names()):
             if is_running(project):

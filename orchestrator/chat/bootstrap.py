@@ -1,4 +1,4 @@
-"""What a new agent session is told of the project. This is the session hook, so it stays light."""
+"""The session hook: what a new agent session is told about the project. It must import very little."""
 
 import os
 
@@ -11,7 +11,7 @@ _HOOK_ROOM = 4
 
 
 def session_start() -> None:
-    """Never fails: a session is better off without the state than not started."""
+    """Print the project's state. It never fails, because that could keep the session from starting."""
     try:
         text = describe(locate(), _HOOK_ROOM)
     except Exception as error:
@@ -26,7 +26,7 @@ def session_start() -> None:
 
 
 def describe(project: Project, room: int = 1) -> str:
-    """At most about 1,600 bytes for each unit of `room`, whatever the handoff holds."""
+    """The project's state, in at most about 1,600 bytes for each unit of `room`."""
     status = relevant_status(project)
     handoff, running = status.handoff, status.running
     facts: list[tuple[str, str | None, int]] = [("Project:", project.root, 120)]

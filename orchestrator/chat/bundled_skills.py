@@ -14,7 +14,7 @@ _COPIES = "chat-skills"
 
 
 def offered(catalog: Catalog) -> list[dict[str, str]]:
-    """Leaves out any that the user has replaced, since OpenCode picks between two of one name at random."""
+    """The bundled skills, less any that the user has replaced: OpenCode picks between two of a name at random."""
     return [
         {
             "name": skill.name,
@@ -43,5 +43,5 @@ def _complete_copy(skill: Skill) -> Path:
 
 
 def address(name: str, folder: str) -> str:
-    """What the catalog knows a skill by, which OpenCode has loaded from `folder`."""
+    """The catalog's name for a skill that OpenCode has loaded from `folder`."""
     return f"bundled:{name}" if files.is_inside(folder, app_folders.cache() / _COPIES) else folder

@@ -1,4 +1,4 @@
-"""What a chat model's own tools may not do. This stops a hasty model; a determined one gets round it."""
+"""Refuse tool calls of the chat's model that would bypass the pipeline. This catches mistakes, not attacks."""
 
 import os
 import re
@@ -60,7 +60,7 @@ class ChatGates:
             self._before[call] = self._handoffs()
 
     def after(self, call: str) -> str | None:
-        """Undo a change of state that a command made in a way that we could not foresee, and say so."""
+        """If the tool call changed the handoff's state after all, undo that and return a note for the model."""
         if call not in self._before:
             return None
         (old, recorded), (new, recorded_now) = self._before.pop(call), self._handoffs()
@@ -90,7 +90,7 @@ class ChatGates:
                     _check_design(checkout.with_cycle(name), cycle, path)
 
     def _check_decision(self, command: shell.ShellCommand, line: str) -> None:
-        """Our own commands refuse the user's decisions in a chat's shell, so long as its variable is set."""
+        """Refuse a command that would make a decision of the user's, by unsetting the chat's variable or with git."""
         is_ours = any(re.fullmatch(r"(.*/)?orchestrat(e|or)", word) for word in command.words)
         if is_ours and _CHANGES_THE_VARIABLE.search(line):
             raise Refused("That is for the user to decide. Use the orchestrate tool, which asks them.")
@@ -109,7 +109,7 @@ class ChatGates:
 
 
 def _check_design(project: Project, cycle: str, path: str) -> None:
-    """The session that designs a cycle does not build it by hand. Ignored and uncommitted files stay free."""
+    """Refuse edits while this session's spec or plan is unapproved. Ignored and uncommitted files are exempt."""
     status = HandoffStatus(project)
     if status.state not in _UNAPPROVED or path in map(os.path.realpath, status.documents()):
         return

@@ -36,12 +36,12 @@ class PluginFiles:
         }
         """Where each of our JavaScript files goes."""
         self._scope = "global" if user else "project"
-        # A lock of its own tells our skills from those that the user added, and keeps the project's root clear.
+        # A separate lock file keeps our skill apart from those that the user added, and out of the project's root.
         lock_path = self.plugin.parents[1] / "orchestrate-lock.json"
         self._skills = Installer(folder, replace(InstallDir.of(folder, user), lock_path=lock_path))
 
     def settings(self) -> dict[str, Any]:
-        """Those of the installed plugin; none if there is none of ours."""
+        """The settings of the installed plugin. Empty if it is not installed."""
         found = _SETTINGS.search(_read_ours(self.plugin) or "")
         with contextlib.suppress(ValueError):
             return dict(json.loads(found[1])) if found else {}
@@ -89,7 +89,7 @@ class PluginFiles:
 
 
 def _read_ours(path: Path) -> str | None:
-    """None unless `install` wrote the file."""
+    """The file's text, or None unless `install` wrote it."""
     try:
         text = files.read_text(path)
     except Refused:

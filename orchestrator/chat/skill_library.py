@@ -42,7 +42,7 @@ class SkillLibrary:
             return self._catalogs[agent]
 
     def matcher(self, catalog: Catalog) -> Matcher:
-        """Agents mostly see the same skills, and then share one."""
+        """The matcher for these skills. It is reused while the skills stay the same, whichever agent asks."""
 
         with self._lock:
             if self._matcher and catalog is self._matched_from:
@@ -82,7 +82,7 @@ class SkillLibrary:
     def skills_to_restore(
         self, memory: SessionMemory, agent: str, calls: Collection[str], top_level: bool
     ) -> list[str]:
-        """Skills that are in force, but whose text is not among the tool `calls` that the model still sees."""
+        """The texts of loaded skills whose tool results are no longer among `calls`, as after a compaction."""
         gone = [(name, folder) for name, (folder, call) in memory.loaded.copy().items() if call not in calls]
         if top_level and _superpowers() and "using-superpowers" not in memory.loaded:
             gone.append(("using-superpowers", "using-superpowers"))

@@ -51,7 +51,7 @@ class SkillTools:
             ),
         }
 
-    def one_for_each(self) -> dict[str, ChatTool]:
+    def tool_for_each_skill(self) -> dict[str, ChatTool]:
 
         # No agent's rules apply yet: OpenCode hides the tools that one may not use.
         return {

@@ -54,7 +54,7 @@ def schema(required: dict[str, Any] | None = None, **optional: Any) -> dict[str,
 
 
 def checked(tool: ChatTool, arguments: object) -> dict[str, Any]:
-    """OpenCode 1.x hands on whatever the model wrote. Types other than text are left to the tool."""
+    """The arguments, with missing and wrongly typed text refused. OpenCode 1.x does not check them."""
     given = {k: v for k, v in arguments.items() if v is not None} if isinstance(arguments, dict) else {}
     if missing := [name for name in tool.schema.get("required", ()) if name not in given]:
         raise Refused(f"Give `{missing[0]}`.")
@@ -72,6 +72,6 @@ def checked(tool: ChatTool, arguments: object) -> dict[str, Any]:
 
 
 def tagged(tag: str, text: str) -> str:
-    """Text from a skill or a handoff cannot end the element that holds it."""
+    """Wrap text in an element that nothing in the text can close."""
     inert = text.replace(f"</{tag}>", f"<\\/{tag}>")
     return f"<{tag}>\n{inert}\n</{tag}>"

@@ -20,7 +20,7 @@ from orchestrator.system import files, page_server
 
 _RESULTS = "trigger.json"
 _OPTIMIZED = "optimize.json"
-_method_options = together(
+_trigger_options = together(
     click.option("--queries", type=FILE, help="Default: the skill's evals/triggers.json."),
     click.option("--description", help="Try this in place of the skill's own."),
     evals_options.runs_option(3, "query"),
@@ -122,7 +122,7 @@ def generate(
 
 @click.command()
 @evals_options.skill_argument
-@_method_options
+@_trigger_options
 @click.option("-o", "--output", type=FILE, help=f"Default: {_RESULTS} in the workspace.")
 @click.option("--check", is_flag=True, help="Exit 1 unless every query passes.")
 def trigger(
@@ -209,7 +209,7 @@ def improve(
 @click.option("--seed", type=int, default=42, help="For the split. Default: 42.")
 @_library_option
 @evals_options.judge_option
-@_method_options
+@_trigger_options
 def optimize_command(
     skill: str,
     apply: bool,

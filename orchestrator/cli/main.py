@@ -1,4 +1,4 @@
-"""The top-level command and the one error boundary."""
+"""The top-level command, and the one place where an error becomes a message and an exit code."""
 
 import importlib
 import io

@@ -1,4 +1,4 @@
-"""The user, as the pipeline meets them on a terminal or through a pipe."""
+"""Print to the user and ask them questions, on a terminal or through a pipe."""
 
 import contextlib
 import os

@@ -100,11 +100,11 @@ class WorkerProfile(Value):
     """A worker's answer to a handshake."""
 
     slots: int = Field(ge=1)
-    team: RoleModels | None = None
+    role_models: RoleModels | None = None
     unpriced: tuple[str, ...] = ()
-    asks: tuple[str, ...] = ()
+    needing_consent: tuple[str, ...] = ()
     """Tools that its OpenCode asks about every time."""
-    lacks: tuple[str, ...] = ()
+    missing_skills: tuple[str, ...] = ()
     """The handshake's skills that it does not have."""
 
 

@@ -40,7 +40,7 @@ class Serializable(msgspec.Struct, metaclass=_KeywordOnly):
     @classmethod
     def __get_pydantic_core_schema__(cls, _source: object, _handler: object) -> object:
         """Lets a `Value` have a record as a field."""
-        from pydantic_core import core_schema
+        from pydantic_core import core_schema  # `status` must start without pydantic
 
         return core_schema.no_info_plain_validator_function(
             lambda data: msgspec.convert(data, cls),

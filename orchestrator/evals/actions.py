@@ -1,4 +1,4 @@
-"""Whole commands, from paths to written results, for the terminal and the chat tools alike."""
+"""The eval commands that the terminal and the chat tools share, from reading their input to writing results."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,15 +16,15 @@ from orchestrator.system import files
 def measure(
     subject: SkillUnderTest,
     source: Path | None,
-    method: trigger.TriggerSettings,
+    settings: trigger.TriggerSettings,
     options: EvalOptions,
     description: str | None = None,
     output: Path | None = None,
 ) -> trigger.TriggerResult:
     listed = _queries(subject, source)
-    size = count(len(listed) * method.runs, "run")
+    size = count(len(listed) * settings.runs, "run")
     with eval_run.opened("trigger", str(subject.skill.folder), options, size) as running:
-        result = trigger.measure(running, subject, listed, method, description)
+        result = trigger.measure(running, subject, listed, settings, description)
         if output:
             documents.write(output, result)
     return result
@@ -48,7 +48,7 @@ def improve(
 def optimize(
     subject: SkillUnderTest,
     source: Path | None,
-    method: trigger.TriggerSettings,
+    settings: trigger.TriggerSettings,
     search: optimizer.SearchSettings,
     options: EvalOptions,
     description: str | None = None,
@@ -57,7 +57,7 @@ def optimize(
 ) -> optimizer.OptimizeResult:
     """`output` and `report` are written after every iteration."""
 
-    def keep(result: optimizer.OptimizeResult) -> None:
+    def write_so_far(result: optimizer.OptimizeResult) -> None:
         if output:
             documents.write(output, result)
         if report:
@@ -66,9 +66,11 @@ def optimize(
             )
 
     listed = _queries(subject, source)
-    size = f"up to {count(search.iterations, 'iteration')} of {count(len(listed) * method.runs, 'run')} each"
+    size = (
+        f"up to {count(search.iterations, 'iteration')} of {count(len(listed) * settings.runs, 'run')} each"
+    )
     with eval_run.opened("optimize", str(subject.skill.folder), options, size) as running:
-        return optimizer.optimize(running, subject, listed, method, search, description, keep)
+        return optimizer.optimize(running, subject, listed, settings, search, description, write_so_far)
 
 
 def _queries(subject: SkillUnderTest, source: Path | None) -> Sequence[Query]:

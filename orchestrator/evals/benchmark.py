@@ -1,4 +1,4 @@
-"""Sum an iteration up: `benchmark.json` and `benchmark.md`."""
+"""Summarise an iteration in `benchmark.json` and `benchmark.md`."""
 
 import re
 import statistics
@@ -101,7 +101,7 @@ class Benchmark(BenchmarkOverview):
 def compute(iteration: Iteration, skill_name: str | None = None, skill_path: str | None = None) -> Benchmark:
     rows = [_row(each, run) for each in iteration.evals for run in each.runs if run.grading]
     if not rows:
-        causes = "".join(f"\n  {one_line(note, 400)}" for note in islice(_on_runs(iteration), 5))
+        causes = "".join(f"\n  {one_line(note, 400)}" for note in islice(_notes_on_runs(iteration), 5))
         raise Refused(
             f"No run in {iteration.folder} has a grading.json. For example:{causes}\n"
             "`orchestrate eval run SKILL` runs and grades them, and repeats no run of its own that finished."
@@ -120,7 +120,11 @@ def compute(iteration: Iteration, skill_name: str | None = None, skill_path: str
             for gains in [_gains(rows, measure, pair)]
         }
     wins = Counter(each.winner for one in iteration.evals for each in one.comparisons)
-    notes = [*_on_the_delta(rows, pair, wins), *_on_runs(iteration), *_on_expectations(rows, pair)]
+    notes = [
+        *_notes_on_delta(rows, pair, wins),
+        *_notes_on_runs(iteration),
+        *_notes_on_expectations(rows, pair),
+    ]
     runs = [run for each in iteration.evals for run in each.runs]
     metadata = {
         "skill_name": skill_name or iteration.skill_name,
@@ -137,7 +141,7 @@ def compute(iteration: Iteration, skill_name: str | None = None, skill_path: str
 
 
 def write(benchmark: Benchmark, path: Path, markdown_path: Path | None = None) -> Benchmark:
-    """Returns it with the notes that it took over from the file that was there."""
+    """Write both files. Notes that somebody added to the old file are kept, and are in the returned benchmark."""
     if path.exists():
         old = read(path)
         added = [note for note in old.notes if note not in (*old.computed_notes, *benchmark.notes)]
@@ -223,7 +227,7 @@ def _gains(rows: Sequence[BenchmarkRow], measure: str, pair: tuple[str, str]) ->
     return [statistics.fmean(new) - statistics.fmean(old) for new, old in sides if new and old]
 
 
-def _on_the_delta(
+def _notes_on_delta(
     rows: Sequence[BenchmarkRow], pair: tuple[str, str] | None, wins: Counter[str]
 ) -> Iterator[str]:
     if not pair:
@@ -242,7 +246,7 @@ def _on_the_delta(
         yield f"Compared blind: {', '.join(f'{name} won {wins[name]}' for name in pair)}, {wins['tie']} tied."
 
 
-def _on_runs(iteration: Iteration) -> Iterator[str]:
+def _notes_on_runs(iteration: Iteration) -> Iterator[str]:
     for run in (run for each in iteration.evals for run in each.runs):
         if not run.grading:
             yield f"Not counted: {run.id} {f'failed: {run.timing.error}' if run.timing.error else 'is ungraded.'}"
@@ -250,7 +254,7 @@ def _on_runs(iteration: Iteration) -> Iterator[str]:
             yield f"The agent never loaded the skill in {run.id}, although it was told to."
 
 
-def _on_expectations(rows: Sequence[BenchmarkRow], pair: tuple[str, str] | None) -> Iterator[str]:
+def _notes_on_expectations(rows: Sequence[BenchmarkRow], pair: tuple[str, str] | None) -> Iterator[str]:
     results: dict[tuple[int | str, str], dict[str, list[bool]]] = {}
     for row in rows:
         for each in row.expectations:

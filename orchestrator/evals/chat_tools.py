@@ -150,8 +150,8 @@ def skill_parse(given: _SkillArguments, folder: Path) -> object:
 def skill_eval(given: _EvalArguments, folder: Path) -> object:
     """Measure which queries make a model load a skill. Spends model calls."""
 
-    source, (method, options) = _path(folder, given.evalSetPath), _trigger_settings(given, folder)
-    return actions.measure(_subject(given, folder), source, method, options, given.descriptionOverride)
+    source, (settings, options) = _path(folder, given.evalSetPath), _trigger_settings(given, folder)
+    return actions.measure(_subject(given, folder), source, settings, options, given.descriptionOverride)
 
 
 @_tool
@@ -173,11 +173,11 @@ def skill_optimize_loop(given: _OptimizeArguments, folder: Path) -> object:
     """Measure and rewrite a description in turn, and pick the best on held-out queries. Spends model calls,
     and changes no skill."""
 
-    (method, options), logs = _trigger_settings(given, folder), _optional_path(folder, given.logDir)
+    (settings, options), logs = _trigger_settings(given, folder), _optional_path(folder, given.logDir)
     return actions.optimize(
         _subject(given, folder),
         _path(folder, given.evalSetPath),
-        method,
+        settings,
         optimize.SearchSettings(given.maxIterations, given.holdout),
         options,
         given.descriptionOverride,
@@ -288,10 +288,10 @@ def _subject(given: _SkillArguments, folder: Path) -> SkillUnderTest:
 
 def _trigger_settings(given: _EvalArguments, folder: Path) -> tuple[TriggerSettings, EvalOptions]:
 
-    method = TriggerSettings(
+    settings = TriggerSettings(
         given.runsPerQuery, given.triggerThreshold, given.agent, given.timeout, stop_early=given.triggerOnly
     )
-    return method, EvalOptions(folder, [given.model] if given.model else [], jobs=given.numWorkers)
+    return settings, EvalOptions(folder, [given.model] if given.model else [], jobs=given.numWorkers)
 
 
 def _review(given: _ReviewArguments, folder: Path) -> ReviewSource:

@@ -15,7 +15,7 @@ _ENTRY = re.compile(
 
 
 def replaced(text: str, description: str) -> str:
-    """Refuses unless the result reads as before in all else."""
+    """The text with the new description. Refuses if any other field, or the body, would change."""
     before = frontmatter.parse(text)
     if before.description == description:
         return text

@@ -52,7 +52,7 @@ def improve(
     attempts: Sequence[EarlierDescription] = (),
     examples: bool = True,
 ) -> str:
-    """The rewriter is told these results and no others, and has an empty folder to look at."""
+    """Ask for a better description. The rewriter sees only these results, so it cannot learn the test queries."""
     wrong = failures(results)
     rivals = [name for each in wrong if each.should_trigger for name in each.taken_by]
     facts: dict[str, JsonValue] = {

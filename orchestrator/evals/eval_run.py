@@ -1,4 +1,4 @@
-"""One `eval` command's jobs, with progress and a budget. Finished jobs are kept until it ends cleanly."""
+"""Run one `eval` command's jobs within a budget. Outcomes are stored, so that a stopped command can resume."""
 
 import contextlib
 import hashlib
@@ -45,9 +45,9 @@ class EvalOptions:
     folder: Path = field(default_factory=Path.cwd)
     """The user's working folder. Its project's configuration and skills apply."""
     models: Sequence[str] = ()
-    """Under test. Default: OpenCode's own default."""
+    """The models under test. Default: OpenCode's own default."""
     judge: str | None = None
-    """Writes and grades. Default: the project's judge, else the model under test."""
+    """The model that writes and grades. Default: the project's judge, else the model under test."""
     jobs: int | None = None
     budget: float | None = None
     fresh: bool = False
@@ -61,8 +61,8 @@ class EvalRun:
     """Runs batches of jobs for one command, and skips those that an unfinished eval run has done."""
 
     def __init__(self, executor: EvalExecutor, context: EvalContext, options: EvalOptions) -> None:
-        self.models: Sequence[str] = executor.team.ladder
-        self.judge: str = executor.team.judge
+        self.models: Sequence[str] = executor.role_models.ladder
+        self.judge: str = executor.role_models.judge
         self.tell = options.tell
         self.failed: set[str] = set()
         """Keys of the jobs whose last run ended in an error."""
@@ -97,7 +97,7 @@ class EvalRun:
             self.tell(
                 f"{label}: {count(len(done), 'run')} kept from an unfinished eval run; --fresh forgets them."
             )
-        # What failed before goes last, so that it cannot hold the rest up twice.
+        # Jobs that failed before go last, so that they cannot pause the eval run again before the others are done.
         waiting = deque(sorted((key for key in wanted if key not in done), key=lambda key: key in earlier))
         self._progress(label, len(done), len(wanted))
         loop, failures_in_a_row = JobLoop[EvalOutcome](self._context.stop), 0

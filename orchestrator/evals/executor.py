@@ -36,7 +36,7 @@ class EvalContext:
     """What the jobs of one eval run share."""
 
     project: Path
-    """Whose OpenCode configuration applies."""
+    """The folder whose OpenCode configuration applies."""
     config: Config
     """Its `models.ladder` are the models under test, and `models.judge` serves our own roles."""
     journal: Journal
@@ -70,7 +70,7 @@ class EvalJobRunner:
         self.runtime.__exit__()
 
     @property
-    def team(self) -> RoleModels:
+    def role_models(self) -> RoleModels:
         return self.runtime.models.choose()
 
     def perform(self, agents: AgentRunner, job: EvalJob, attempt: str | None = None) -> EvalOutcome:
@@ -113,7 +113,7 @@ class EvalJobRunner:
             if trial.plugins and (copy := project.copy_of(trial.skill)) and not copy.built_in:
                 found["skill_text"] = frontmatter.read_text(copy.path)
             return EvalOutcome(
-                usage=dispatch.usage.plus(dispatch.usage_before),  # without sessions that a fault cut off
+                usage=dispatch.usage.plus(dispatch.usage_before),  # without sessions that an error cut off
                 seconds=dispatch.seconds,
                 text=clip(result.text, _TEXT_CHARACTERS),
                 calls=tuple(observer.calls),
@@ -148,16 +148,16 @@ class EvalExecutor(Protocol):
         """How many jobs to run at once."""
 
     @property
-    def team(self) -> RoleModels:
+    def role_models(self) -> RoleModels:
         """The context's models, with defaults filled in. Refuses any that does not exist."""
 
     @property
     def unpriced(self) -> list[str]:
-        """The team's models whose price is unknown."""
+        """The models whose price is unknown."""
 
     @property
     def waiting_for(self) -> str:
-        """The provider's fault that a job is waiting out, if any."""
+        """The provider's error that a job is waiting for the end of, if any."""
 
     def run(self, job: EvalJob) -> EvalOutcome:
         """Blocks, and is called from `slots` threads. Raises Interrupted soon after the context's `stop` is set."""
@@ -180,7 +180,7 @@ class LocalEvalExecutor(EvalJobRunner):
 
     @property
     def unpriced(self) -> list[str]:
-        return [model for model in self.team.all() if not self.runtime.models.is_priced(model)]
+        return [model for model in self.role_models.all() if not self.runtime.models.is_priced(model)]
 
     @property
     def waiting_for(self) -> str:

@@ -1,4 +1,4 @@
-"""Does the skill help? Do each task with it and with a baseline, grade both, and compare them blind."""
+"""Measure whether a skill helps: do each task with it and with a baseline, grade both, and compare them blind."""
 
 import itertools
 import tempfile
@@ -21,7 +21,7 @@ from orchestrator.opencode.tools import DEFAULT_AGENT
 from orchestrator.system import files, locks
 
 _SNAPSHOT = "skill.json"  # as a folder with a SKILL.md, tools would take it for a skill
-_PEEKED = "the agent found the skill on disk, so it is no baseline. Test a copy that is not installed"
+_SAW_THE_SKILL = "the agent found the skill on disk, so it is no baseline. Test a copy that is not installed"
 _FILE_CHARACTERS = 8000
 _SHOWN_CHARACTERS = 40_000
 _MESSAGE_CHARACTERS = 20_000
@@ -46,7 +46,7 @@ class Experiment:
     companions: Sequence[SkillCopy] = ()
     """Skills that both sides have."""
     hidden: Sequence[Path] = ()
-    """More places with answers in them."""
+    """Further paths that hold the answers, and that the agent may not read."""
     runs: int = 3
     agent: str = DEFAULT_AGENT
     seconds: float | None = None
@@ -91,10 +91,10 @@ def run_experiment(eval_run: EvalRun, experiment: Experiment) -> Path:
     sides = {"with_skill": candidate, "old_skill" if experiment.old else "without_skill": experiment.old}
     runs = _runs(eval_run.models[0], experiment, sides)
     for run, outcome in zip(runs, eval_run.run([run.trial for run in runs], "Runs"), strict=True):
-        peeked = run.configuration == "without_skill" and _has_read_skill(
+        saw_the_skill = run.configuration == "without_skill" and _has_read_skill(
             outcome.transcript, experiment.subject
         )
-        run.outcome = outcome.model_copy(update={"error": _PEEKED}) if peeked else outcome
+        run.outcome = outcome.model_copy(update={"error": _SAW_THE_SKILL}) if saw_the_skill else outcome
     graded = [run for run in runs if not run.outcome.error]
     # Judges favour a position, so the sides take turns to come first, by task and by run.
     pairs = [
@@ -128,7 +128,7 @@ def run_experiment(eval_run: EvalRun, experiment: Experiment) -> Path:
 
 
 def _runs(model: str, experiment: Experiment, sides: Mapping[str, SkillCopy | None]) -> list[_Run]:
-    """In pairs: the skill's run, then the baseline's."""
+    """All the runs, in pairs: the skill's run, and then the baseline's."""
     skill_sets = {
         name: to_skill_set([*filter(None, [copy]), *experiment.companions]) for name, copy in sides.items()
     }
@@ -180,7 +180,7 @@ def _grading(model: str, run: _Run) -> RoleJob:
 
 
 def _comparing(model: str, pair: _Pair) -> RoleJob:
-    """Without transcripts, which would show who loaded a skill."""
+    """The comparer's job. It gets no transcripts, since they would show which side loaded a skill."""
     a, b = pair.runs
     return RoleJob(
         model=model,

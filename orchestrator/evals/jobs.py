@@ -99,7 +99,7 @@ class Trial(_Job):
     """End the run once the agent has made this many tool calls without loading the skill."""
     seconds: float | None = None
     waives: bool = False
-    """Whether the user has answered their blanket `ask` rules."""
+    """Whether the user has allowed the tools that their OpenCode always asks about."""
     hidden: tuple[str, ...] = ()
     """Folders with answers in them, which the agent's shell may not read."""
 
@@ -132,7 +132,7 @@ class EvalOutcome(Value):
     """What came of one job."""
 
     error: str = ""
-    """Why the run says nothing about the skill."""
+    """Why the job failed. A failed job is not counted for or against the skill."""
     usage: Usage = Field(default_factory=Usage)
     seconds: float = 0.0
     reply: dict[str, JsonValue] | None = None

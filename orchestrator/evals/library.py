@@ -44,7 +44,7 @@ def entries() -> list[LibraryEntry]:
 
 
 def examples(leave_out: str = "") -> list[LibraryEntry]:
-    """A skill's own entries were chosen by its test queries, so its rewriter must not see them."""
+    """The best entries, less those of the skill `leave_out`: they were chosen by its test queries."""
     return [each for each in entries() if each.skill_name != leave_out][:EXAMPLES]
 
 

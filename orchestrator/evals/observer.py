@@ -15,8 +15,8 @@ from orchestrator.opencode.api import (
     AgentToolCall,
     Server,
     Session,
-    blanket_asks,
     denies_skill,
+    tools_always_asked_about,
     unattended_rules,
 )
 from orchestrator.opencode.tools import SKILL, Rule
@@ -63,11 +63,11 @@ class TrialObserver:
         return total(filter(None, map(client.usage, self._sessions())))
 
     def was_disturbed(self) -> bool:
-        """A whole task costs too much to repeat after a passing fault, which a user would have met too."""
+        """Only a trigger trial is repeated after a broken reply. A whole task costs too much to repeat."""
         return self._trial.goal == "load" and self._server.client().was_cut(self._session)
 
     def transcript(self) -> tuple[str, int]:
-        """As Markdown, and how many tool calls failed."""
+        """The transcript as Markdown, and the number of tool calls that failed."""
         blocks, failed = [], 0
         for session in self._sessions():
             blocks.append("# The agent" if session.id == self._session.id else "# A subagent")
@@ -92,15 +92,15 @@ class TrialObserver:
 
     def _session_rules(self) -> list[Rule]:
         trial, project = self._trial, self._project
-        asks = blanket_asks(project.rules)
-        if asks and trial.goal != "load" and not trial.waives:
+        tools = tools_always_asked_about(project.rules)
+        if tools and trial.goal != "load" and not trial.waives:
             raise RunPaused(
                 "permission",
-                f"Your OpenCode configuration asks before each use of {', '.join(asks)}, and nobody can answer "
+                f"Your OpenCode configuration asks before each use of {', '.join(tools)}, and nobody can answer "
                 "during an eval. Add --yes to allow that in the scratch projects.",
             )
-        waived = asks if trial.waives else []
-        rules = unattended_rules(project.rules, waived, project.allowed_paths)
+        consented = tools if trial.waives else []
+        rules = unattended_rules(project.rules, consented, project.allowed_paths)
         for each in project.listed:
             if not (each.built_in or trial.plugins or each.path.is_relative_to(project.skills)):
                 rules.append(Rule(SKILL, each.id, "deny"))
@@ -110,5 +110,7 @@ class TrialObserver:
                         f"Your OpenCode configuration denies the skill {one_line(each.id)} to the agent {self.agent}, "
                         "so it could never load. Change `permission.skill`, or choose another agent with --agent."
                     )
-                rules.append(Rule(SKILL, each.id, "allow"))  # the typed command answers an `ask`
+                rules.append(
+                    Rule(SKILL, each.id, "allow")
+                )  # by running the eval, the user has allowed this skill
         return rules

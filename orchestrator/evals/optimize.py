@@ -68,7 +68,7 @@ class OptimizeIteration(Record):
 
     @property
     def rate(self) -> Rate | None:
-        """On the test queries, if there are any."""
+        """The pass rate on the test queries or, if there are none, on the training queries."""
         if self.test_total:
             return stats.rate(self.test_passed or 0, self.test_total)
         return stats.rate(self.train_passed, self.train_total)
@@ -103,7 +103,7 @@ def optimize(
     eval_run: EvalRun,
     subject: SkillUnderTest,
     listed: Sequence[Query],
-    method: TriggerSettings,
+    settings: TriggerSettings,
     search: SearchSettings,
     description: str | None = None,
     each_time: Callable[[OptimizeResult], None] = lambda result: None,
@@ -120,7 +120,7 @@ def optimize(
     while True:
         number = len(history) + 1
         measured = trigger.measure(
-            eval_run, subject, [*train, *test], method, description, f"Iteration {number}"
+            eval_run, subject, [*train, *test], settings, description, f"Iteration {number}"
         )
         latest = OptimizeIteration.of(
             number, description, measured.results[: len(train)], measured.results[len(train) :]
@@ -194,7 +194,7 @@ def _undecided(history: Sequence[OptimizeIteration]) -> set[str]:
 
 
 def _passes(iteration: OptimizeIteration, undecided: set[str]) -> tuple[int, int]:
-    """On the test and the training queries. A query that is undecided in one iteration counts in none."""
+    """How many test and training queries pass. A query that is undecided in one iteration counts in none."""
 
     def passes(results: Sequence[QueryResult]) -> int:
         return len([each for each in results if each.verdict and each.query not in undecided])

@@ -45,7 +45,7 @@ class ScratchProject:
         for skill in skill_set.skills:
             for file in skill.files:
                 # OpenCode caches front matter by the file's text, a failed first try included. So a skill with
-                # an unquoted colon would load in one project only, unless blanks make each copy differ.
+                # an unquoted colon would load in one project only, unless trailing spaces make each copy differ.
                 padding = b"\n" + b" " * number if file.path == FILE_NAME else b""
                 file.model_copy(update={"content": file.content + padding}).write(self.skills / skill.folder)
 

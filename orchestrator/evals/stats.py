@@ -73,6 +73,6 @@ def margin(values: Sequence[float]) -> float | None:
 
 
 def jaccard(sets: Sequence[Collection[str]]) -> float | None:
-    """The mean over all pairs. Two empty sets agree on nothing, so that finding nothing is not consistent."""
+    """The mean Jaccard index of all pairs. Two empty sets score 0: finding nothing is not consistency."""
     pairs = [(set(one), set(other)) for one, other in combinations(sets, 2)]
     return mean([len(one & other) / (len(one | other) or 1) for one, other in pairs])

@@ -1,4 +1,4 @@
-"""The skill under test, its rivals, and copies of them for a job to carry."""
+"""The skill under test, its rivals (the other skills that the agent sees), and copies of them for jobs."""
 
 import os
 import posixpath
@@ -31,7 +31,7 @@ class SkillUnderTest:
 
     @classmethod
     def find(cls, given: str | Path, folder: Path) -> "SkillUnderTest":
-        """By its folder, its SKILL.md or, if it is installed, its name."""
+        """Find a skill by its folder, its SKILL.md or, if it is installed, its name."""
         catalog = Catalog.discover(folder)
         path = Path(os.path.abspath(folder / os.path.expanduser(given)))
         path = path if path.name == FILE_NAME else path / FILE_NAME
@@ -74,7 +74,7 @@ class SkillUnderTest:
         return tuple(sorted(str(each) for each in {*folders, workspace or self.workspace}))
 
     def copy(self, description: str | None = None, whole: bool = True) -> SkillCopy:
-        """As it would be installed, less the `evals` folder, which holds the answers."""
+        """The skill as it would be installed, without the `evals` folder, which holds the answers."""
         text = _with_fragments(self.skill, frontmatter.read_text(self.skill.path))
         if description is not None:
             text = descriptions.replaced(text, description)

@@ -41,7 +41,7 @@ class EvalTask(Record):
 
     @property
     def checks(self) -> list[str]:
-        """With no expectations, the expected output is the one."""
+        """What the work is graded on: the expectations or, if there are none, the expected output."""
         expected = self.expected_output.strip()
         listed = list(dict.fromkeys([*self.expectations, *self.assertions]))
         return [expected] if expected and not listed else listed
@@ -69,7 +69,7 @@ def read(path: Path) -> list[EvalTask]:
 
 
 def inputs(task: EvalTask, roots: list[Path]) -> list[EvalFile]:
-    """Each is looked for under `roots`, and keeps the path that the eval gives it."""
+    """The task's input files. Each is looked for under `roots`, and keeps the path that the eval gives it."""
     found: list[EvalFile] = []
     for given in task.files or ():
         name = os.path.normpath(given.replace("\\", "/"))

@@ -1,4 +1,4 @@
-"""Does the skill load for the requests that it should, and only those?"""
+"""Measure whether a skill loads for the requests that it should, and for no others."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -58,7 +58,7 @@ class QueryResult(Record):
 
     @property
     def verdict(self) -> bool | None:
-        """Other tools fail a query whose runs all ended in errors. That says nothing about the skill."""
+        """Whether the query passed. None if all its runs ended in errors, which other tools record as a failure."""
         return self.passed if self.measured > 0 else None
 
 
@@ -90,7 +90,7 @@ def measure(
     eval_run: EvalRun,
     subject: SkillUnderTest,
     queries: Sequence[Query],
-    method: TriggerSettings,
+    settings: TriggerSettings,
     description: str | None = None,
     label: str = "Runs",
 ) -> TriggerResult:
@@ -102,22 +102,22 @@ def measure(
         model=eval_run.models[0],
         prompt="",
         skill=subject.name,
-        skill_set=subject.skill_set(description, whole=not method.stop_early, alone=method.alone),
-        agent=method.agent,
-        goal="load" if method.stop_early else "answer",
-        patience=method.patience,
-        seconds=method.seconds,
-        waives=method.waives,
+        skill_set=subject.skill_set(description, whole=not settings.stop_early, alone=settings.alone),
+        agent=settings.agent,
+        goal="load" if settings.stop_early else "answer",
+        patience=settings.patience,
+        seconds=settings.seconds,
+        waives=settings.waives,
         hidden=subject.hidden(),
     )
     trials = [
         common.model_copy(update={"prompt": each.query, "repeat": repeat})
-        for repeat in range(method.runs)
+        for repeat in range(settings.runs)
         for each in queries
     ]
     outcomes = eval_run.run(trials, label)
     results = [
-        judge(each, outcomes[index :: len(queries)], subject.name, method.threshold)
+        judge(each, outcomes[index :: len(queries)], subject.name, settings.threshold)
         for index, each in enumerate(queries)
     ]
     errors = Counter(one_line(outcome.error, 300) for outcome in outcomes if outcome.error)
@@ -126,7 +126,7 @@ def measure(
     ]
     if cut := sum(outcome.cut_short for outcome in outcomes):
         warnings.append(
-            f"{count(cut, 'run')} had not loaded it in {method.patience} tool calls: not triggered."
+            f"{count(cut, 'run')} had not loaded it in {settings.patience} tool calls: not triggered."
         )
     return TriggerResult(
         skill_name=subject.name,

@@ -221,13 +221,13 @@ class Iteration:
 
 
 def iterations(workspace: Path) -> dict[int, Path]:
-    """By number, rising."""
+    """The workspace's iteration folders, by number, lowest first."""
     numbered = ((_number(path, "iteration"), path) for path in _folders(workspace))
     return dict(sorted((number, path) for number, path in numbered if number is not None))
 
 
 def read(folder: Path) -> Iteration:
-    """An iteration's folder, or a workspace, whose latest iteration is meant."""
+    """Read an iteration, given its folder. Given a workspace, read its latest iteration."""
     if not folder.is_dir():
         raise Refused(f"There is no folder {folder}. Give a workspace, or one of its iteration-N folders.")
     folder = next(reversed(iterations(folder).values()), folder).absolute()
@@ -289,7 +289,7 @@ def _in_order(configurations: Iterable[str]) -> list[str]:
 
 
 def _folders(parent: Path) -> list[Path]:
-    """Numbers in names count as numbers. No link is followed: a workspace may come from anyone."""
+    """The subfolders in natural order. No link is followed: a workspace may come from anyone."""
     found = [p for p in parent.glob("[!.]*") if p.is_dir() and not p.is_symlink() and p.name != "outputs"]
     return sorted(found, key=lambda path: re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), path.name))
 

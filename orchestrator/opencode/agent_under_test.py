@@ -80,10 +80,10 @@ def wait_for_skill(client: Client, directory: Path, name: str | None) -> list[Li
         time.sleep(0.02)
 
 
-def unattended_rules(own_rules: Sequence[Rule], waived: Sequence[str], paths: AllowedPaths) -> list[Rule]:
+def unattended_rules(own_rules: Sequence[Rule], consented: Sequence[str], paths: AllowedPaths) -> list[Rule]:
     """The session rules for one of OpenCode's own agents, when nobody is there to answer it."""
     # All but the first, which denies every tool: a child session would inherit that and nothing else.
-    rules = session_rules(own_rules, waived, paths, waived)[1:]
+    rules = session_rules(own_rules, consented, paths, consented)[1:]
     return rules + [Rule(tool, "*", "deny") for tool in _NEED_A_PERSON]
 
 

@@ -9,7 +9,7 @@ from orchestrator.opencode.agent_under_test import (
 )
 from orchestrator.opencode.client import Client, ListedSkill, Session, TurnResult
 from orchestrator.opencode.launch import Launch, key_variables
-from orchestrator.opencode.permissions import AllowedPaths, blanket_asks, session_rules
+from orchestrator.opencode.permissions import AllowedPaths, session_rules, tools_always_asked_about
 from orchestrator.opencode.providers import ProviderListing
 from orchestrator.opencode.server import Server
 from orchestrator.opencode.user_data import private_paths, recent_models
@@ -24,13 +24,13 @@ __all__ = [
     "Server",
     "Session",
     "TurnResult",
-    "blanket_asks",
     "denies_skill",
     "eval_launch_options",
     "key_variables",
     "private_paths",
     "recent_models",
     "session_rules",
+    "tools_always_asked_about",
     "unattended_rules",
     "wait_for_skill",
 ]

@@ -46,18 +46,18 @@ def installed() -> Binary | None:
     return Binary(fetched, PINNED) if fetched.exists() else None
 
 
-def typed() -> str:
+def user_command() -> str:
     """The command that the user types to run OpenCode. A copy that we fetched is not on PATH."""
     fetched = None if shutil.which("opencode") else installed()
     return shlex.quote(str(fetched.path)) if fetched else "opencode"
 
 
 def login_command() -> str:
-    return f"`{typed()} auth login`"
+    return f"`{user_command()} auth login`"
 
 
 def models_command() -> str:
-    return f"`{typed()} models`"
+    return f"`{user_command()} models`"
 
 
 def find() -> Binary:

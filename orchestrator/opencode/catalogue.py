@@ -2,7 +2,7 @@
 
 OpenCode builds its table of thousands of models again for each directory, which is most of what a new worktree
 costs. The entries that are kept are OpenCode's own, so logins, limits and prices work as before.
-This leans on OpenCode's internals, so at any trouble the server is started again with its own catalogue.
+This depends on OpenCode's internals, so after any error the server is started again with its own catalogue.
 """
 
 import json

@@ -104,7 +104,7 @@ class Client(ABC):
 
     @abstractmethod
     def rules(self, directory: Path, agent: str, wait: bool = True) -> list[Rule]:
-        """OpenCode's defaults and the user's own, as they apply to an agent. `wait` if it is sure to exist."""
+        """An agent's rules: OpenCode's defaults and the user's own. `wait` allows time for the agent to load."""
 
     @abstractmethod
     def agent_names(self, directory: Path) -> list[str]: ...

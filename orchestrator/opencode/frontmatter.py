@@ -37,7 +37,7 @@ class SkillLoadError(Refused):
 
     def __init__(self, line: int, cause: str, remedy: str) -> None:
         super().__init__(f"Line {line}: {cause} {remedy}")
-        self.fault = Defect(line, cause, remedy)
+        self.defect = Defect(line, cause, remedy)
 
 
 class SkillTooLarge(SkillLoadError):
@@ -137,7 +137,7 @@ def split(text: str) -> SkillDocument:
     except SkillTooLarge:
         raise
     except SkillLoadError as error:
-        first = error.fault
+        first = error.defect
     # OpenCode tries once more, with each top-level value that holds a colon made a block scalar.
     fenced = _FENCED.match(text)
     lines = re.split(r"\r?\n", fenced[1]) if fenced else []
@@ -148,8 +148,8 @@ def split(text: str) -> SkillDocument:
         document = _split(text.replace(fenced[1], "\n".join(quoted), 1))
     except SkillLoadError as error:
         origins = [1, *(number for number, line in enumerate(quoted, 2) for _ in line.split("\n"))]
-        line = origins[min(error.fault.line, len(origins)) - 1]
-        raise SkillLoadError(line, error.fault.cause, error.fault.remedy) from None
+        line = origins[min(error.defect.line, len(origins)) - 1]
+        raise SkillLoadError(line, error.defect.cause, error.defect.remedy) from None
     return replace(document, header=text[: fenced.end(1)], tolerated=first)
 
 
@@ -182,12 +182,12 @@ def _split(text: str) -> SkillDocument:
             error.line + 2, f"The front matter is refused: {error}.", "Simplify it."
         ) from None
     except js_yaml.YamlError as error:
-        raise SkillLoadError(*astuple(_fault(error, matter, end >= 0))) from None
+        raise SkillLoadError(*astuple(_defect(error, matter, end >= 0))) from None
     if not isinstance(fields, dict):
         raise SkillLoadError(1, "The front matter holds no `key: value` lines.", _ADD_FRONT_MATTER)
     body = text[end + 4 :].removeprefix("\r").removeprefix("\n") if end >= 0 else ""
     return SkillDocument(
-        fields, header, body, end >= 0, _fault(tolerated[0], matter, True) if tolerated else None
+        fields, header, body, end >= 0, _defect(tolerated[0], matter, True) if tolerated else None
     )
 
 
@@ -205,7 +205,7 @@ def _fields(language: str, matter: str) -> tuple[object, list[js_yaml.YamlError]
         raise SkillLoadError(1, "The front matter is not valid JSON.", "Write it as YAML.") from None
 
 
-def _fault(error: js_yaml.YamlError, matter: str, closed: bool) -> Defect:
+def _defect(error: js_yaml.YamlError, matter: str, closed: bool) -> Defect:
     cause = f"The front matter is not valid YAML: {error}."
     return Defect(error.line + 2, cause, _remedy(str(error), matter, closed))
 

@@ -63,7 +63,7 @@ class AllowedPaths:
         return any(is_inside(path, folder) for folder in folders)
 
 
-def blanket_asks(user_rules: Sequence[Rule]) -> list[str]:
+def tools_always_asked_about(user_rules: Sequence[Rule]) -> list[str]:
     """The tools that the user wants to be asked about every time."""
     blanket = [rule for rule in user_rules if rule.pattern == "*"]
     return [tool for tool in WRITING if last_action(blanket, tool, "*") == "ask"]
@@ -78,7 +78,10 @@ def last_action(rules: Sequence[Rule], tool: str, subject: str) -> str | None:
 
 
 def session_rules(
-    user_rules: Sequence[Rule], tools: Collection[str], allowed_paths: AllowedPaths, waived: Collection[str]
+    user_rules: Sequence[Rule],
+    tools: Collection[str],
+    allowed_paths: AllowedPaths,
+    consented: Collection[str],
 ) -> list[Rule]:
     """The rules that allow only `tools`. A session's rules beat the user's, so theirs are repeated after ours.
 
@@ -94,7 +97,7 @@ def session_rules(
         for rule in user_rules:
             if fnmatchcase(tool, rule.permission) or fnmatchcase(rule.permission, tool):
                 name = rule.permission if fnmatchcase(rule.permission, tool) else tool
-                lifted = tool in waived and (rule.pattern, rule.action) == ("*", "ask")
+                lifted = tool in consented and (rule.pattern, rule.action) == ("*", "ask")
                 rules.append(Rule(name, rule.pattern, "allow" if lifted else rule.action))
     return rules + [
         Rule(OUTSIDE_PROJECT, f"{f}/*", "allow") for f in (allowed_paths.scratch, *allowed_paths.readable)

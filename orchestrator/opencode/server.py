@@ -15,7 +15,7 @@ from orchestrator.core.errors import Interrupted, Misconfigured
 from orchestrator.core.secrets import Masker
 from orchestrator.core.text import clip, one_line
 from orchestrator.opencode import launch as launching
-from orchestrator.opencode.binary import Binary, typed
+from orchestrator.opencode.binary import Binary, user_command
 from orchestrator.opencode.client import Client, PermissionRequest, Retry
 from orchestrator.opencode.hooks import GuardServer, SessionWatcher
 from orchestrator.system import diagnostic_log
@@ -94,7 +94,7 @@ class Server:
             self._guard.guarded.discard(str(directory))
             self.client().dispose(directory)
 
-    def end_strays(self, directory: Path) -> None:
+    def kill_processes_in(self, directory: Path) -> None:
         """Kill what an agent left running in its directory."""
         self._process.kill_within(directory)
 
@@ -181,7 +181,7 @@ class Server:
         if self._closed or len(self._exit_times) > (_MAX_EXITS_AN_HOUR if self._client else 2):
             raise Misconfigured(
                 f"The OpenCode server keeps exiting. It last printed:\n{self._output()}",
-                advice.resume(f"Check that `{typed()}` itself starts"),
+                advice.resume(f"Check that `{user_command()}` itself starts"),
             )
         if not self._client:  # it never came up, and the trimmed catalogue may be why
             self._catalogue = None

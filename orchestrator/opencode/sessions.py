@@ -32,4 +32,4 @@ def how_to_open(dispatch: Dispatch) -> str:
     options = shlex.join([*(["--standalone"] if standalone else []), "--session", dispatch.session])
     variable = f"OPENCODE_DB={shlex.quote(dispatch.database)} " if dispatch.database else ""
     where = f"  # on {dispatch.worker}" if dispatch.worker else ""
-    return f"{variable}{binary.typed() if here else 'opencode'} {options}{where}"
+    return f"{variable}{binary.user_command() if here else 'opencode'} {options}{where}"

@@ -1,4 +1,4 @@
-"""What the user has done since to the branch that a cycle started from."""
+"""Find commits that the user has dropped from the branch that a cycle started from."""
 
 from orchestrator.core.advice import Advice, Command
 from orchestrator.core.errors import Refused

@@ -125,7 +125,7 @@ class Cycle:
         Path(self.project.record(HANDOFF)).unlink(missing_ok=True)
 
     def restore_handoff(self, quietly: bool = False) -> None:
-        """The journal has the evidence, so a state word that was edited or lost is put back."""
+        """Rewrite the handoff from the journal, if its state was edited or lost."""
         path, state = self.project.cycle_file(HANDOFF), self.progress.state
         try:
             found = Handoff(files.read_text(path)).state()

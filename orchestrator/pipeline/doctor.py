@@ -1,4 +1,4 @@
-"""Look over the machine and the project without spending anything: `doctor` and `init`."""
+"""Check the machine and the project without calling a model, for `doctor` and `init`."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -66,8 +66,8 @@ def examine(
         try:
             if found := look():
                 yield subject, True, found
-        except OrchestrateError as stop:
-            yield subject, False, str(stop)
+        except OrchestrateError as error:
+            yield subject, False, str(error)
             if look is read_config:
                 return  # the rest would describe the defaults, which a run would not use
 

@@ -18,10 +18,10 @@ class BrokenSkill:
     """A SKILL.md that does not load. OpenCode ignores such a file silently."""
 
     path: Path
-    fault: Defect
+    defect: Defect
 
     def __str__(self) -> str:
-        return f"{self.path}:{self.fault.line}: {self.fault.cause} {self.fault.remedy}"
+        return f"{self.path}:{self.defect.line}: {self.defect.cause} {self.defect.remedy}"
 
 
 class Catalog:
@@ -41,7 +41,7 @@ class Catalog:
                 try:
                     self.copies.append(Skill.load(Path(path), location))
                 except SkillLoadError as error:
-                    self.broken.append(BrokenSkill(Path(path), error.fault))
+                    self.broken.append(BrokenSkill(Path(path), error.defect))
         self._stamps = scanner.stamps
         self._named: dict[str, list[Skill]] = {}
         for skill in self.copies:

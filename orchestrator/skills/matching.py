@@ -129,8 +129,8 @@ class Matcher:
                 from orchestrator.skills import embeddings  # needs the `semantic` extra
 
                 self._vectors = embeddings.build(self._profiles, self._is_cancelled)
-        except OrchestrateError as stop:
-            self.fallback_reason = str(stop)
+        except OrchestrateError as error:
+            self.fallback_reason = str(error)
         except Exception as error:  # the runtime and the tokenizer raise classes of their own, or plain ones
             diagnostic_log.note_ignored("loading the matching model")
             self.fallback_reason = (

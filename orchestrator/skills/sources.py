@@ -164,9 +164,9 @@ class SourceTree:
         try:
             document = frontmatter.read(path)
         except frontmatter.SkillLoadError as error:
-            where = f"{path.relative_to(self.root)}:{error.fault.line}"
+            where = f"{path.relative_to(self.root)}:{error.defect.line}"
             return _unusable(
-                path.parent, f"It does not load. {where}: {error.fault.cause} {error.fault.remedy}"
+                path.parent, f"It does not load. {where}: {error.defect.cause} {error.defect.remedy}"
             )
         key = names.canonical(document.name)
         if not key or re.search(r"[/\\]|\.\.", document.name):

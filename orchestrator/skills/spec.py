@@ -12,7 +12,7 @@ COMPATIBILITY_LIMIT = 500
 KEYS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
 
 
-def faults(document: SkillDocument, folder_name: str) -> Iterator[Defect]:
+def defects(document: SkillDocument, folder_name: str) -> Iterator[Defect]:
     if tolerated := document.tolerated:
         yield Defect(
             tolerated.line,

@@ -87,18 +87,22 @@ class InstallTransaction:
             return InstallOutcome(key, "outdated", target, built.scripts, notes, changes)
         # Other copies of the name that OpenCode would also load.
         copies = self._catalog.copies_of(skill.name)
-        rivals = [copy for copy in copies if copy.location.native and not is_inside(copy.folder, target)]
-        rival = next((copy.folder for copy in rivals if copy.scope == self.install_dir.scope), None)
+        same_name = [copy for copy in copies if copy.location.native and not is_inside(copy.folder, target)]
+        in_same_scope = next(
+            (copy.folder for copy in same_name if copy.scope == self.install_dir.scope), None
+        )
         objection = own_work
         if old and not old.source.is_same_as(source):
             objection = f"{key} was installed from {old.source.public_address}. {own_work}".strip()
-        elif rival and not old and not own_work:
-            objection = f"{rival} holds a skill of the same name."
+        elif in_same_scope and not old and not own_work:
+            objection = f"{in_same_scope} holds a skill of the same name."
         if objection and not self.consent(f"{objection} Install {key} anyway?"):
             return self.outcome(key, "kept", f"{objection} Use --force to install anyway.")
         notes = _backup_note(self.install_dir.put(key, built, back_up=bool(own_work)))
         self.lock.set(key, new)
-        notes += [f"OpenCode picks at random between this and {copy.folder}. Remove one." for copy in rivals]
+        notes += [
+            f"OpenCode picks at random between this and {copy.folder}. Remove one." for copy in same_name
+        ]
         if warnings := len(validation.check(str(target / FILE_NAME)).problems):
             notes.append(f"{count(warnings, 'warning')}: see `orchestrate skills validate {target}`.")
         status: InstallStatus = "updated" if exists else "installed"

@@ -61,11 +61,11 @@ class ValidationReport:
     def passes(self) -> bool:
         return all(problem.severity != "error" for problem in self.problems)
 
-    def add(self, kind: Kind, fault: Defect, file: str | None = None) -> None:
+    def add(self, kind: Kind, defect: Defect, file: str | None = None) -> None:
         fatal = kind == "load" or (kind == "spec" and self.strict)
-        message = one_line(f"{fault.cause} {fault.remedy}", 1000)
+        message = one_line(f"{defect.cause} {defect.remedy}", 1000)
         self.problems.append(
-            ValidationProblem("error" if fatal else "warning", kind, file or self.path, fault.line, message)
+            ValidationProblem("error" if fatal else "warning", kind, file or self.path, defect.line, message)
         )
 
 
@@ -111,15 +111,15 @@ def check(path: str, strict: bool = False) -> ValidationReport:
         text = frontmatter.decode(data)
         document = frontmatter.parse(text)
     except SkillLoadError as error:
-        report.add("load", error.fault)
+        report.add("load", error.defect)
         return report
     report.name, report.description = document.name, document.description
     report.name_line = document.line_of("name")
     folder = os.path.dirname(path) or "."
-    for fault in spec.faults(document, os.path.basename(os.path.abspath(folder))):
-        report.add("spec", fault)
-    for fault in (*_text(text, data), *_description(document), *_body(document, folder)):
-        report.add("advice", fault)
+    for defect in spec.defects(document, os.path.basename(os.path.abspath(folder))):
+        report.add("spec", defect)
+    for defect in (*_text(text, data), *_description(document), *_body(document, folder)):
+        report.add("advice", defect)
     _check_files(report, folder)
     return report
 
@@ -181,13 +181,13 @@ def _check_files(report: ValidationReport, folder: str) -> None:
     for entry in entries:
         name = entry.name
         if entry.is_link and not is_inside(entry.path, folder):
-            fault = Defect(1, f"{name} is a link that leaves the bundle.", "Replace it with a copy.")
+            defect = Defect(1, f"{name} is a link that leaves the bundle.", "Replace it with a copy.")
         elif entry.is_link and not os.path.exists(entry.path):
-            fault = Defect(1, f"{name} is a link to a missing file.", "Repair or remove it.")
+            defect = Defect(1, f"{name} is a link to a missing file.", "Repair or remove it.")
         elif entry.lacks_run_bit:
-            fault = Defect(
+            defect = Defect(
                 1, f"The script {name} is not executable: it has no run bit.", "Use `chmod +x` on it."
             )
         else:
             continue
-        report.add("advice", fault, entry.path)
+        report.add("advice", defect, entry.path)

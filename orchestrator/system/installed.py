@@ -1,4 +1,4 @@
-"""Keep installed dependencies aside, and copy them into worktrees.
+"""Store installed dependencies, and copy them into worktrees.
 
 Files are always copied, never hard-linked, so that an edit in one worktree reaches no other.
 """

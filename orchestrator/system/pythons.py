@@ -1,4 +1,4 @@
-"""What the user's Python environments hold that bears on testing a worktree."""
+"""Ask the user's Python environments whether they have pytest, and where they import from."""
 
 import os
 import shutil

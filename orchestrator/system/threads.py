@@ -1,4 +1,4 @@
-"""Work that goes on beside the caller."""
+"""Run a function on a background thread."""
 
 import threading
 from collections.abc import Callable
@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:
-    """On a thread that never holds up our exit, as an executor's would."""
+    """It uses a daemon thread, because the threads of a ThreadPoolExecutor would delay our exit."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 

@@ -1,6 +1,6 @@
 """What the name of a script, a Make target or a program says about its purpose.
 
-A name only nominates a script. Whether it is adopted depends on the commands that it runs.
+A name only makes a script a candidate. Whether it is adopted depends on the commands that it runs.
 """
 
 import posixpath

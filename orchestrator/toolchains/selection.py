@@ -40,7 +40,7 @@ class Proposal:
 
 
 class Selection:
-    """The checks adopted so far. Proposals come in order of authority, and the first to run a tool wins."""
+    """The checks adopted so far. The most trusted source is read first, and the first to run a tool wins."""
 
     def __init__(
         self,
@@ -156,10 +156,14 @@ class Selection:
                 self.checks[index] = replace(check, fallback=standard)
 
     def _refuse(self, line: CommandLine, proposal: Proposal, reason: str) -> None:
-        """Name the command to the user, unless it is plumbing or we have named one like it."""
+        """Name the command to the user, unless nobody would take it for a check, or we have named one like it."""
         words_compared = 1 if line.statement.operators else 3
         beginning = (line.folder.path, *line.statement.text.split()[:words_compared])
-        if proposal.source == "standard" or beginning in self._refused or _is_plumbing(line, proposal):
+        if (
+            proposal.source == "standard"
+            or beginning in self._refused
+            or _is_plainly_no_check(line, proposal)
+        ):
             return
         self._refused.add(beginning)
         command = in_folder(line.folder.path, " ".join(line.statement.text.replace("\\\n", "").split()))
@@ -217,7 +221,7 @@ def _kind_of(line: CommandLine) -> CheckKind | None:
     return next((kind for kind in reversed(CHECK_ORDER) if kind in kinds), None)
 
 
-def _is_plumbing(line: CommandLine, proposal: Proposal) -> bool:
+def _is_plainly_no_check(line: CommandLine, proposal: Proposal) -> bool:
     """CI has many steps that nobody takes for a check."""
     if _kind_of(line) or any(call.tool and call.effect == "publish" for call in line.programs()):
         return False
@@ -227,11 +231,11 @@ def _is_plumbing(line: CommandLine, proposal: Proposal) -> bool:
 
 
 def _reason(line: CommandLine, effect: str) -> str:
-    culprit = next(call for call in line.programs() if call.effect == effect)
-    if line.calls == (culprit,):
+    cause = next(call for call in line.programs() if call.effect == effect)
+    if line.calls == (cause,):
         return _REFUSALS[effect]
     return (
-        f"it runs `{' '.join(culprit.command.spelled[:3])}`, and {_REFUSALS[effect].replace('it', 'that', 1)}"
+        f"it runs `{' '.join(cause.command.spelled[:3])}`, and {_REFUSALS[effect].replace('it', 'that', 1)}"
     )
 
 

@@ -47,8 +47,8 @@ class MaskedDiffs:
     def _read(self, pairs: list[TreePair]) -> dict[TreePair, str | NoDiff]:
         try:
             mask = self._mask
-        except OrchestrateError as stop:
-            reason = f"Not shown, since the secrets to mask in it are unknown: {one_line(str(stop), 400)}"
+        except OrchestrateError as error:
+            reason = f"Not shown, since the secrets to mask in it are unknown: {one_line(str(error), 400)}"
             return dict.fromkeys(pairs, NoDiff(reason))
         try:
             diffs = self._repository.diffs(pairs)

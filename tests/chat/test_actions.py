@@ -4,15 +4,13 @@ from threading import Event
 
 import pytest
 
-from orchestrator.chat import starting
-from orchestrator.chat.action_request import ActionRequest
-from orchestrator.chat.sessions import ChatSession
 from orchestrator.chat.wording import ChatWording
 from orchestrator.core import advice, events, guidance
 from orchestrator.core.advice import Advice, Command
 from orchestrator.core.errors import Refused
 from orchestrator.core.handoff import Handoff
 from orchestrator.demo.model import answer
+from orchestrator.pipeline import api
 from orchestrator.pipeline.cycle import writing
 from orchestrator.system.project import locate
 from tests.world import does, plan, wait_for
@@ -38,9 +36,10 @@ def test_an_unreadable_handoff_and_a_plan_that_is_one_chain_get_the_chats_advice
             "p.md": "# Steps\n\n### Task 1: Dig\n\nDig.\n\n### Task 2: Fill\n\nFill.\n\n### Task 3: Plant\n\nPlant.\n"
         }
     )
-    request = ActionRequest(ChatSession("one"), locate(str(world.root)), "start", "", prompt=None)
-    starting.open_cycle(request, starting.parse("--plan p.md"), str(world.root), str)
-    assert "`orchestrate plan import p.md` in a terminal" in "\n".join(request.notices)
+    api.start_from_plan(
+        locate(str(world.root)), world.root / "p.md", (told := []).append, True, ChatWording()
+    )
+    assert "`orchestrate plan import p.md` in a terminal" in told[-1]
 
 
 def test_only_a_yes_at_our_prompt_is_consent(world, backend):

@@ -64,7 +64,7 @@ def test_reads_what_opencode_reads(lines, description, line_end):
 def test_names_the_line_that_opencode_gives_up_at(lines, line):
     with pytest.raises(SkillLoadError) as caught:
         frontmatter.parse(f"---\nname: garden\n{lines}\n---\n")
-    assert caught.value.fault.line == line
+    assert caught.value.defect.line == line
 
 
 @pytest.mark.parametrize(

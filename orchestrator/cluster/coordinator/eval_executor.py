@@ -58,7 +58,7 @@ class ClusterEvalExecutor(contextlib.ExitStack):
             )
             opening.callback(self._pool.close, clear=True)
             profiles = self._pool.discover(Handshake())
-            self.team = next(profile.team for profile in profiles if profile.team)
+            self.role_models = next(profile.role_models for profile in profiles if profile.role_models)
             self.unpriced = sorted({model for profile in profiles for model in profile.unpriced})
             self._pool.admit(lambda worker: None, self._max_agents)
             self.push(opening.pop_all())

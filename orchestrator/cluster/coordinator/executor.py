@@ -69,13 +69,13 @@ class ClusterExecutor:
         profiles = self._pool.discover(
             Handshake(hooks=installed_hooks(self._context.repository), skills=skills)
         )
-        self.team = next(profile.team for profile in profiles if profile.team)
+        self.role_models = next(profile.role_models for profile in profiles if profile.role_models)
         self.unpriced = {model for profile in profiles for model in profile.unpriced}
-        self.asks = sorted({tool for profile in profiles for tool in profile.asks})
+        self.needing_consent = sorted({tool for profile in profiles for tool in profile.needing_consent})
 
-    def admit(self, team: RoleModels, waived: tuple[str, ...]) -> None:
+    def admit(self, role_models: RoleModels, consented: tuple[str, ...]) -> None:
         if not self._admitted:
-            self._pool.admit(lambda worker: self._run_trial(worker, team, waived), self._max_agents)
+            self._pool.admit(lambda worker: self._run_trial(worker, role_models, consented), self._max_agents)
         self._admitted = True
 
     def close(self) -> None:
@@ -134,15 +134,15 @@ class ClusterExecutor:
                 self._context.repository.keep(left_out_ref(job, left_out.saved), left_out.saved)
         return outcome
 
-    def _run_trial(self, worker: RemoteWorker, team: RoleModels, waived: tuple[str, ...]) -> None:
+    def _run_trial(self, worker: RemoteWorker, role_models: RoleModels, consented: tuple[str, ...]) -> None:
         """Run the branch's checks on a worker. Where good code fails them, fix rounds would be wasted."""
         assert worker.profile
-        if asks := set(worker.profile.asks) - set(waived):
+        if tools := set(worker.profile.needing_consent) - set(consented):
             raise Misconfigured(
-                f"its OpenCode asks before every use of {', '.join(sorted(asks))}. The next run asks you about that."
+                f"its OpenCode asks before every use of {', '.join(sorted(tools))}. The next run asks you about that."
             )
-        if lacks := ", ".join(worker.profile.lacks):
-            self._tell(f"Worker {worker.name} does without these skills, which it lacks: {lacks}")
+        if missing_skills := ", ".join(worker.profile.missing_skills):
+            self._tell(f"Worker {worker.name} does without these skills, which it lacks: {missing_skills}")
         progress, tip = self._progress, self._progress.tip
         assert tip
         if any(dispatch.worker == worker.name for dispatch in self._runtime.dispatches.all()):
@@ -160,7 +160,7 @@ class ClusterExecutor:
         )
         assignment = StepAssignment(
             job=Job(step=step, task=None, cycle=cycle_context),
-            models=team.all(),
+            models=role_models.all(),
         )
         request = ClusterJob(step.key, assignment.model_dump_json(), [tip.commit])
         theirs = steps.Checked.from_json(self._pool.run_trial(worker, request)).check

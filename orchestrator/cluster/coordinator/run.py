@@ -26,13 +26,13 @@ class ClusterRun(Run):
         self.callback(lambda: payloads.delete_remote_refs(self.cycle, self.config))
 
     def choose_models(self) -> RoleModels:
-        return super().choose_models() if self._is_drafting else self._connect().team
+        return super().choose_models() if self._is_drafting else self._connect().role_models
 
     def is_priced(self, model: str) -> bool:
         return super().is_priced(model) if self._is_drafting else model not in self._connect().unpriced
 
     def tools_needing_consent(self) -> list[str]:
-        return super().tools_needing_consent() if self._is_drafting else self._connect().asks
+        return super().tools_needing_consent() if self._is_drafting else self._connect().needing_consent
 
     def open_executor(self) -> "ClusterExecutor":
         self._connect().admit(self.announce_models(), self.require_tool_consent())

@@ -128,15 +128,15 @@ class JobHandler(ABC, Generic[W]):
     def shake_hands(self, run_settings: RunSettings, handshake: Handshake) -> WorkerProfile:
         with self._lock:
             runtime = self.environment(run_settings).runtime
-            team = runtime.models.choose()
+            role_models = runtime.models.choose()
         found = {skill.name for skill in runtime.prompts.skills(handshake.skills)}
-        models = {*team.all(), *run_settings.models.fallback}
+        models = {*role_models.all(), *run_settings.models.fallback}
         return WorkerProfile(
             slots=self._own.jobs,
-            team=team,
+            role_models=role_models,
             unpriced=tuple(model for model in models if not runtime.models.is_priced(model)),
-            asks=tuple(runtime.models.tools_needing_consent()),
-            lacks=tuple(name for name in handshake.skills if name not in found),
+            needing_consent=tuple(runtime.models.tools_needing_consent()),
+            missing_skills=tuple(name for name in handshake.skills if name not in found),
         )
 
     def close(self) -> None:

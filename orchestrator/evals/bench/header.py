@@ -1,4 +1,4 @@
-"""Score a skill's front matter: all that a model has to go on when it chooses."""
+"""Score a skill's front matter, which is all that a model sees when it chooses a skill."""
 
 import re
 
@@ -25,7 +25,7 @@ def score(text: str) -> HeaderScore:
     document = frontmatter.parse(text)
     description = (document.description or "").strip()
     checks = {
-        "it breaks the Agent Skills spec": not any(spec.faults(document, document.name)),
+        "it breaks the Agent Skills spec": not any(spec.defects(document, document.name)),
         "the name is not lowercase words and hyphens": names.meets_spec(document.name),
         f"the description has under {_SHORTEST} characters": len(description) >= _SHORTEST,
         "the description does not say when to use it": bool(_SAYS_WHEN.search(description)),

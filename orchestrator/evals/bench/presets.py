@@ -133,13 +133,13 @@ class Preset(CamelRecord):
 
 
 def available(folder: Path) -> dict[str, Path]:
-    """By name. The project's own replace ours."""
+    """The presets' files by name. A project's own preset replaces ours of the same name."""
     folders = (Path(__file__).with_name("built_in"), Path(locate(str(folder)).skillful("presets")))
     return {path.stem: path for each in folders for path in sorted(each.glob("*.json"))}
 
 
 def load(given: str, folder: Path) -> Preset:
-    """By name, or by the path of its file."""
+    """Read a preset, given its name or the path of its file."""
     known = available(folder)
     if given not in known and not given.lower().endswith(".json"):
         raise Refused(

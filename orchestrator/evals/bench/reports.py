@@ -1,4 +1,4 @@
-"""Sum a mode's runs up, judge them against a baseline, and keep both as skill-discovery-bench does."""
+"""Summarise one mode's runs, compare them with a baseline, and store both in skill-discovery-bench's format."""
 
 import itertools
 import re
@@ -75,7 +75,7 @@ class BenchSetting(CamelRecord):
     skill: str | None = None
     preset: str | None = None
     digest: str | None = None
-    """Of the queries and the scoring."""
+    """A hash of the queries and the scoring."""
 
 
 class BenchMetrics(CamelRecord):
@@ -106,7 +106,7 @@ class Report(CamelRecord, Versioned):
     generated: str
     config: BenchSetting = Field(default_factory=BenchSetting)
     run_count: int
-    """Without runs that ended in an error."""
+    """The number of runs, not counting those that ended in an error."""
     errors: list[str] = Field(default_factory=list)
     consistency: Consistency
     search_success_rate: float
@@ -220,7 +220,7 @@ def baseline_path(root: Path, setting: BenchSetting, several_models: bool) -> Pa
 
 
 def read_baseline(root: Path, setting: BenchSetting) -> Baseline | None:
-    """The model's own, else the mode's. Refuses one that measured something else."""
+    """The baseline for this model, or else for this mode. Refuses one that measured something else."""
     if not (path := baseline_path(root, setting, several_models=False)).exists():
         return None
     found = documents.read(path, Baseline, "Set a new one with --set-baseline.")

@@ -79,7 +79,7 @@ class Outline:
 
     format: str
     checklist: bool = False
-    """Its tasks are small, so one agent does several."""
+    """Whether its tasks are so small that one agent does several."""
     in_order: bool = False
     """A task that states no dependencies waits for all before it. Otherwise they are inferred."""
     title: str = ""
