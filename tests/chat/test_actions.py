@@ -31,11 +31,8 @@ def test_an_unreadable_handoff_and_a_plan_that_is_one_chain_get_the_chats_advice
         Handoff("**state:** dancing\n").state()
     assert "`/orchestrate abandon` to archive it" in ChatWording().error(refusal.value)
 
-    world.write(
-        {
-            "p.md": "# Steps\n\n### Task 1: Dig\n\nDig.\n\n### Task 2: Fill\n\nFill.\n\n### Task 3: Plant\n\nPlant.\n"
-        }
-    )
+    body = "Dig. " * 100  # tiny tasks would be grouped into one
+    world.write({"p.md": "".join(f"### Task {number}: Dig\n\n{body}\n\n" for number in (1, 2, 3))})
     api.start_from_plan(
         locate(str(world.root)), world.root / "p.md", (told := []).append, True, ChatWording()
     )
