@@ -17,6 +17,7 @@ from orchestrator.core.errors import Misconfigured
 from orchestrator.core.events import Event
 from orchestrator.core.progress import Progress
 from orchestrator.core.stored import decoder
+from orchestrator.system import locks
 
 # Step N takes a journal from version N to N + 1, one statement a line. Add steps; never change one.
 MIGRATIONS = (
@@ -131,16 +132,22 @@ class Journal:
         if version > len(MIGRATIONS):
             raise self._too_new()
         if version < len(MIGRATIONS):
-            connection.execute("PRAGMA journal_mode = WAL")
-            connection.execute("BEGIN IMMEDIATE")
-            version = connection.execute("PRAGMA user_version").fetchone()[0]  # another may have been first
-            for script in MIGRATIONS[version:]:
-                for statement in script.strip().split("\n"):
-                    connection.execute(statement)
-            connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
-            connection.execute("COMMIT")
+            # SQLite does not wait for another process that is changing the journal mode. It fails at once.
+            with locks.exclusive(Path(f"{self.path}-migration")):
+                _migrate(connection)
         connection.execute("PRAGMA synchronous = NORMAL")
         return connection
 
     def _too_new(self) -> Misconfigured:
         return Misconfigured(f"{self.path} was written by a newer orchestrate. Upgrade, then try again.")
+
+
+def _migrate(connection: sqlite3.Connection) -> None:
+    connection.execute("PRAGMA journal_mode = WAL")
+    connection.execute("BEGIN IMMEDIATE")
+    version = connection.execute("PRAGMA user_version").fetchone()[0]  # another may have been first
+    for script in MIGRATIONS[version:]:
+        for statement in script.strip().split("\n"):
+            connection.execute(statement)
+    connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+    connection.execute("COMMIT")
