@@ -48,6 +48,7 @@ class Server:
         self._guard = GuardServer(self._watcher, mask, launch.lean_tools, private)
         self._lock = threading.RLock()
         self._exit_times: list[float] = []
+        self._failed_starts = 0
         self._closed = False
         self._spawn()
 
@@ -178,7 +179,8 @@ class Server:
         now = time.monotonic()
         self._exit_times = [*(at for at in self._exit_times if now - at < 3600), now]
         self._process.stop()
-        if self._closed or len(self._exit_times) > (_MAX_EXITS_AN_HOUR if self._client else 2):
+        self._failed_starts = 0 if self._client else self._failed_starts + 1
+        if self._closed or len(self._exit_times) > _MAX_EXITS_AN_HOUR or self._failed_starts > 2:
             raise Misconfigured(
                 f"The OpenCode server keeps exiting. It last printed:\n{self._output()}",
                 advice.resume(f"Check that `{user_command()}` itself starts"),

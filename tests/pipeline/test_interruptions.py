@@ -62,13 +62,19 @@ def test_when_we_die_so_does_everything_and_next_carries_on(world, how):
 
 
 @pytest.mark.both_majors
-def test_a_dead_server_is_started_again(world):
+def test_a_dead_server_is_started_again(world, home, major):
+    """On one of the major versions it dies twice, and then fails to start once."""
+    (launcher,) = home.glob(".launcher/*/opencode")
+    launcher.write_text(launcher.read_text().replace("\n", f"\nrm 2> /dev/null {home}/fails && exit 1\n", 1))
+
     def script(request):
-        if request.role == "implementer" and request.results and not killed:
+        if request.role == "implementer" and request.results and len(killed) < int(major):
+            if killed:
+                (home / "fails").touch()
             killed.append(
                 next(c for c in psutil.Process(run.pid).children(recursive=True) if c.name() == "opencode")
             )
-            killed[0].kill()
+            killed[-1].kill()
             return Reply(seconds=600)
         return None
 
