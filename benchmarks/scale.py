@@ -4,6 +4,7 @@ python benchmarks/scale.py [--major 1]
 """
 
 import argparse
+import re
 import statistics
 import sys
 from dataclasses import replace
@@ -23,7 +24,15 @@ COMMANDS = (
     "plan show .skillful/my-plan.md",
     "log",
     "log 1",
+    "list",
+    "diff",
+    "diff 1",
     "report --output .skillful/report.html",
+    # These change the cycle, so they come last. N is the number of the try.
+    "add Note-N",
+    "tell +N Note",
+    "revise Change-N",
+    "undo N",
 )
 
 
@@ -43,7 +52,10 @@ def run(major, tasks, agents=4, files=0, seconds=0, then=None):
 
 def time_commands(world):
     def median(*command):
-        return statistics.median(measure(command, world.root).wall for _ in range(15))
+        tries = [[re.sub(r"\bN\b", str(n), word) for word in command] for n in range(1, 10)]
+        results = [measure(words, world.root) for words in tries]
+        assert not any(done.code for done in results), results
+        return statistics.median(done.wall for done in results)
 
     bare = median(sys.executable, "-c", "pass")
     print(f"After {len(world.tasks())} tasks, over a bare Python start of {1000 * bare:.0f} ms:")
