@@ -95,6 +95,8 @@ def environment(
         **_SWITCHES,
         # Its runtime then collects garbage sooner, which takes a third off the peak at no cost in time.
         "BUN_OPTIONS": os.environ.get("BUN_OPTIONS", "--smol"),
+        # The server mostly waits, so its runtime's last stage of compiling costs more time than it saves.
+        "BUN_JSC_useFTLJIT": "0",
         "TMPDIR": str(private),  # so that its temporary files are removed with ours
         "PATH": os.pathsep.join((os.environ.get("PATH", os.defpath), str(binaries.ripgrep().parent))),
         **config_mirror.environment(binary.major, private, hide_skills=launch.skill_paths is not None),

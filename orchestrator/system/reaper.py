@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 MARKER_PREFIX = "SKILLFUL_STARTED_BY_"
 _PR_SET_CHILD_SUBREAPER = 36
 _POLL_SECONDS = 0.5
+_WAITS_FOR_HELPER = 15
 
 
 def marked_processes(marker: str) -> "set[Process]":
@@ -102,12 +103,12 @@ def main(exit_pipe: int, psutil_folder: str, marker: str, argv: list[str]) -> in
         code = _collect_exited(command)[0]
     if marker:
         kill(seen | marked_processes(marker))
+    # bubblewrap's own helper exits a moment after the command, which is sooner than psutil would load.
+    waits_left = 0 if code is None else _WAITS_FOR_HELPER
     while _collect_exited(command)[1]:
-        select.select(
-            [], [], [], 0.002
-        )  # bubblewrap's own helper exits by itself, a moment after the command
-        if _collect_exited(command)[1]:
+        if (waits_left := waits_left - 1) < 0:
             kill(_descendants())
+        select.select([], [], [], 0.002)
     code = -signal.SIGKILL if code is None else code
     return code if code >= 0 else 128 - code
 
