@@ -1,5 +1,6 @@
 """Recognise secrets in files, settings and variables, and mask or remove them."""
 
+import json
 import re
 from collections.abc import Iterable
 
@@ -12,7 +13,7 @@ _LONGEST_WORD = 15
 _WORD_IN_A_NAME = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _SECRET_WORD = re.compile(
     r"(?!bypass|compass|monkey|hotkey).*(token|secrets?|password|passwd|passphrase|pass|credentials?|keys?)"
-    r"|pwd|pw|pat|o?auth|authorization|creds|dsn|salt|cookie|signing|private|webhook|jwt|bearer"
+    r"|pwd|pw|pat|o?auth|authorization|creds|dsn|salt|cookie|signing|private|webhook|jwt|bearer|mnemonic"
 )
 # `TOKEN_TTL` and `AUTH_MODE` say how a secret is used, and hold none.
 _SETTING_NAME = re.compile(
@@ -22,7 +23,11 @@ _ASSIGNMENT = re.compile(
     r"""(?<![\w.-])([\w.-]+)["']?[ \t]*[=:][ \t]*(?:"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'|([^\s"'{\[].*))"""
 )
 _URL_PASSWORD = re.compile(r"://[^\s:/@]*:([^\s@]{4,})@")
-_URL_LOGIN = re.compile(r"(?<=://)[^\s/@:]*:[^\s/]*@|(?:(?<=http://)|(?<=https://))[^\s/@:]+@")
+_URL_LOGIN = re.compile(
+    r"(?<=://)[^\s/@:]*:[^\s/]*@|(?:(?<=http://)|(?<=https://))[^\s/@:]+@"
+    r"""|(?<![^\s="'])[\w.-]+:[^\s/@]+@(?=[\w.-]+:\d{2,5}\b|tcp\()"""  # with no scheme: a proxy, or Go's MySQL
+    r"|(?<=oracle:thin:)\w+/\S+(?=@)|(?<=/)t/[\w-]{20,}/"  # Oracle, and conda's channels
+)
 _RANDOM = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{12,}")
 _LOGIN = re.compile(
     r"""https?://([\w.~%-]{20,})(?::[^\s@]*)?@|authorization: *\w+ +(\S+)"""
@@ -36,16 +41,23 @@ _KNOWN_TOKEN = (
 # Whatever the variable is called: a key block, a password in a connection string, a well-known token
 # format, or one long random word.
 _SECRET_VALUE = re.compile(
-    r"-----BEGIN [A-Z ]*PRIVATE KEY|(?i:(password|passwd|pwd|token|secret|api_?key|accountkey)[\"']? ?[=:] ?\S)"
-    rf"|(?i:authorization[=:])|{_KNOWN_TOKEN}|^(?=.*\d)(?=.*[a-z])(?=.*[A-Z])[A-Za-z0-9+]{{32,}}=*$"
+    r"-----BEGIN [A-Z ]*PRIVATE KEY|(?i:authorization[=:])|[?&]sig=|--(token|password) \S"
+    r"""|(?i:(password|passwd|pwd|token|secret|(api|private|account)_?key)["']? ?[=:] ?\S)"""
+    rf"|{_KNOWN_TOKEN}|^(?=.*\d)(?=.*[a-z])(?=.*[A-Z])[A-Za-z0-9+]{{32,}}=*$"
 )
+_ENCODED_OR_ADDRESS = re.compile(r"\w[\w+/-]{31,}=*|https?://\S+")
 _TOKEN = re.compile(
     rf"{_KNOWN_TOKEN}[\w.-]*|(?<=[Bb]earer )[\w.~+/=-]{{8,}}"
     r'|(?:(?<=[Kk]ey=)|(?<=[Kk]ey: )|(?<=[Kk]ey": "))[\w.-]{12,}'
 )
 _XML_LOGIN = re.compile(
-    r"(?s)<(servers|packageSourceCredentials|apikeys|[\w.-]*(?i:password|passphrase|token))>.*?</\1>"
+    r"(?s)<(servers|packageSourceCredentials|apikeys|[\w.-]*(?i:password|passphrase|token|secret|key|login))>.*?</\1>"
+    r'|<add key="[^"]*(?i:password)"[^>]*>'
 )
+# A line, with the lines that a backslash or YAML's `>` or `|` joins to it.
+_SETTING = re.compile(r"(?m)^([ \t]*).*: [>|][+-]?\r?\n(?:\1[ \t].*\n?)*|(?:.*\\\r?\n)*.+\n?|\n")
+_NAME_THEN_WORD = re.compile(r"""\s*["']?(\S+?)["']?[ \t]+[^\s{]+\s*""")
+_NAME_THEN_QUOTED = re.compile(r"""(?<![\w.-])([\w.-]+)([ \t]+|\()(["']).*?\3""")
 
 
 def is_secret_name(name: str) -> bool:
@@ -57,7 +69,14 @@ def is_secret_name(name: str) -> bool:
 def is_secret_variable(name: str, value: str) -> bool:
     if value.lower() in ("", "0", "1", "true", "false"):
         return False
+    if _ENCODED_OR_ADDRESS.fullmatch(value) and any(map(_has_both_cases, _RANDOM.findall(value))):
+        return True
     return is_secret_name(name) or bool(_URL_LOGIN.search(value) or _SECRET_VALUE.search(value))
+
+
+def _has_both_cases(word: str) -> bool:
+    """A random token has, and a commit id or a checksum has not."""
+    return word not in (word.lower(), word.upper())
 
 
 def values(text: str) -> set[str]:
@@ -103,15 +122,34 @@ def without_tokens(text: str) -> str:
 
 def without_logins(settings: str) -> str:
     """A tool's settings file, less its passwords and tokens. Mirrors, proxies and the rest stay."""
-    kept = []
-    for line in without_url_logins(_XML_LOGIN.sub("", settings)).splitlines(keepends=True):
-        names = (name for name, *_ in _ASSIGNMENT.findall(line))
-        # npm puts the registry first, as in `//host:4873/:_authToken=…`.
-        is_login = re.match(r"\s*//\S*:_", line) or any(map(is_secret_name, names)) or logins(line)
-        if not is_login or line.lstrip().startswith("<"):
-            kept.append(line)
-    text = "".join(kept)
+    if (in_json := _json_without_logins(settings)) is not None:
+        return without_url_logins(in_json)
+    entries = (found[0] for found in _SETTING.finditer(without_url_logins(_XML_LOGIN.sub("", settings))))
+    text = "".join(entry for entry in entries if entry.lstrip().startswith("<") or not _is_login(entry))
+    # A script must keep its braces, so there only the value goes.
+    text = _NAME_THEN_QUOTED.sub(lambda m: f"{m[1]}{m[2]}''" if is_secret_name(m[1]) else m[0], text)
     return Masker(logins(text))(text)
+
+
+def _is_login(entry: str) -> bool:
+    names = [name for name, *_ in _ASSIGNMENT.findall(entry)]
+    names += spaced.groups() if (spaced := _NAME_THEN_WORD.fullmatch(entry)) else ()
+    # npm puts the registry first, as in `//host:4873/:_authToken=…`.
+    return any(map(is_secret_name, names)) or bool(
+        re.search(rf"^\s*//\S*:_|{_KNOWN_TOKEN}", entry) or logins(entry)
+    )
+
+
+def _json_without_logins(settings: str) -> str | None:
+    """None if the settings are not JSON."""
+    try:
+        whole = json.loads(settings)
+        kept = json.loads(
+            settings, object_hook=lambda d: {k: v for k, v in d.items() if not is_secret_name(k)}
+        )
+    except (ValueError, RecursionError):
+        return None
+    return settings if kept == whole else json.dumps(kept)
 
 
 class Masker:

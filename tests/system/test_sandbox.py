@@ -14,7 +14,7 @@ from orchestrator.core import config
 from orchestrator.core.errors import Misconfigured, Refused
 from orchestrator.system import processes
 from orchestrator.system.git.repository import Repository
-from orchestrator.system.sandbox import base_policy, enforcers, landlock, seatbelt
+from orchestrator.system.sandbox import base_policy, enforcers, installations, landlock, seatbelt
 from orchestrator.system.sandbox.checkout_watch import CheckoutWatch
 from orchestrator.system.sandbox.policy import CONNECT, HIDDEN, READ, WRITE, Policy
 from orchestrator.system.sandbox.user_settings import UserSettings
@@ -237,6 +237,9 @@ def test_toolchains_run_wherever_they_are_installed_and_their_neighbours_stay_hi
 
 def test_git_can_be_used_and_configured_without_touching_the_users_repository(machine, enforcer):
     machine.git("tag", "v1")
+    machine.write({"code/shop/notes": "PRIVATE\n"})
+    machine.git("stash", "--quiet", "--include-untracked")
+    machine.git("pack-refs", "--all")
     machine.git("config", "core.splitIndex", "true")
     machine.git("config", "alias.odd", 'log "a\\b"\n;')
     machine.start()
@@ -250,7 +253,11 @@ def test_git_can_be_used_and_configured_without_touching_the_users_repository(ma
     work = "echo more >> README.md; git stash -q; git stash pop -q; git status --short; git commit -qam Mine"
     own_remote = "cd $TMPDIR; git init -q a; git init -q --bare b; cd a; git commit -q --allow-empty -m x"
     done = machine.agent(
-        worktree, "git describe --tags", work, "git log --format=%s", f"{own_remote}; git push -q ../b HEAD:x"
+        worktree,
+        "git describe --tags",
+        work,
+        "git log --all --format=%s",
+        f"{own_remote}; git push -q ../b HEAD:x",
     )
     assert [each.output for each in done] == ["v1\n", " M README.md\n", "Mine\nFirst\n", ""]
     assert (machine.git("for-each-ref"), machine.git("config", "--local", "--list")) == before
@@ -291,6 +298,15 @@ def test_an_agents_commands_share_their_background_processes_and_behave_as_in_a_
             os.kill(int(output.readline()), 9)  # as OpenCode does at a timeout
             wait_for(lambda: not sleeping())
             managed.stop()
+
+
+def test_other_projects_in_opt_are_hidden_and_toolchains_there_are_not(machine, home, monkeypatch):
+    monkeypatch.setattr(installations, "_SHARED_FOLDERS", (home / "opt",))
+    machine.write(
+        dict.fromkeys(("opt/site/.env", "opt/flutter/.git/HEAD", "opt/flutter/bin/a", "opt/cuda/a"), "")
+    )
+    monkeypatch.setenv("PATH", f"{home}/opt/flutter/bin:{os.environ['PATH']}")
+    assert list(installations.projects_among_system_folders()) == [home / "opt/site"]
 
 
 def test_tmp_is_private_or_the_refusal_says_so(machine, enforcer):

@@ -48,15 +48,21 @@ def recover(worktree: Worktree) -> None:
 
 
 def _stashes_and_branches(worktree: Worktree, git: Git) -> Iterator[tuple[str, str]]:
-    for stash in git.attempt("stash", "list", "--format=%H").text.split():
-        yield f"stash-{stash[:8]}", git.attempt("stash", "show", "--include-untracked", *_PATCH, stash).text
+    stashes = git.attempt("stash", "list", "--format=%H").text
     tips = git.attempt(
         "for-each-ref", "--format=%(objectname)", "--no-merged=HEAD", "refs/heads", "refs/tags"
     )
-    for line in worktree.repository.git("cat-file", "--batch-check", stdin=tips.text).splitlines():
-        tip, _, kind = line.partition(" ")
-        if kind == "missing":  # so the agent made it
-            yield f"branch-{tip[:8]}", git.attempt("diff", *_PATCH, f"HEAD...{tip}").text
+    for line in worktree.repository.git("cat-file", "--batch-check", stdin=stashes + tips.text).splitlines():
+        commit, _, kind = line.partition(" ")
+        if kind != "missing":
+            continue  # it is the user's
+        if commit in stashes:
+            yield (
+                f"stash-{commit[:8]}",
+                git.attempt("stash", "show", "--include-untracked", *_PATCH, commit).text,
+            )
+        else:
+            yield f"branch-{commit[:8]}", git.attempt("diff", *_PATCH, f"HEAD...{commit}").text
 
 
 def _without_agents_settings(worktree: Worktree, folder: Path, head: Commit) -> Git:

@@ -41,7 +41,13 @@ def build(enforcer: Enforcer | None, checkout: Path, settings: UserSettings, run
     policy.enforcer_program = enforcer.program
     for path in installations.system(checkout):
         policy.set_rule(path, READ)
-    for folder in (Path.home(), checkout, run_state.parent, app_folders.data()):
+    for folder in (
+        Path.home(),
+        checkout,
+        run_state.parent,
+        app_folders.data(),
+        *installations.projects_among_system_folders(),
+    ):
         if folder != Path("/"):
             policy.set_rule(folder, HIDDEN)
     for needed in dict.fromkeys(_toolchains(checkout, settings)):

@@ -36,6 +36,7 @@ _BESIDE_PROGRAMS = ("lib", "lib64", "libexec", "include")
 _IN_AN_INSTALLATION = re.compile(
     r"lib|lib64|libexec|share|shims|conf|sdk|pyvenv\.cfg|conda-meta|.*\.(so|dylib|jar)"
 )
+_SHARED_FOLDERS = (Path("/opt"), Path("/usr/src"), Path("/usr/local/src"))
 _SHARED_IN_HOME = (".local", ".local/share", ".local/state", ".config", ".cache", "Library", "Downloads")
 _WINDOWS_DRIVE = re.compile("/mnt/[a-z]/")  # WSL puts many of these on PATH, and they are slow to list
 
@@ -43,6 +44,16 @@ _WINDOWS_DRIVE = re.compile("/mnt/[a-z]/")  # WSL puts many of these on PATH, an
 def system(checkout: Path) -> list[str]:
     """A user who keeps this project in /opt may keep others there too."""
     return [path for path in _SYSTEM.split() if not (path == "/opt" and checkout.is_relative_to(path))]
+
+
+def projects_among_system_folders() -> Iterator[Path]:
+    """A git clone with programs on PATH is a toolchain, as Flutter is, and so is Homebrew."""
+    on_path = [Path(os.path.realpath(entry)) for entry in os.get_exec_path()]
+    for folder in (parent / name for parent in _SHARED_FOLDERS for name in _names_in(parent)):
+        is_project = any(os.path.lexists(folder / name) for name in (".git", ".env"))
+        has_programs = any(entry.is_relative_to(folder.resolve()) for entry in on_path)
+        if is_project and not has_programs and folder.name != "homebrew":
+            yield folder
 
 
 def our_python() -> list[Path]:

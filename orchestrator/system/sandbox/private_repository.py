@@ -89,7 +89,18 @@ def _build(policy: Policy, common: str, own: str) -> None:
             except (FileNotFoundError, shutil.Error):
                 continue  # this repository has none, or a ref was deleted during the copy
     _write(os.path.join(common, "objects/info/alternates"), os.path.join(real_common, "objects\n"))
+    _forget_stash(os.path.join(common, "packed-refs"))
     _write(os.path.join(common, "config"), policy.git_config)
+
+
+def _forget_stash(packed_refs: str) -> None:
+    """The user's stash may hold their untracked files, and `git log --all` would show them."""
+    if os.path.exists(packed_refs):
+        with open(packed_refs, "r+b") as file:
+            lines = [line for line in file if not line.endswith(b" refs/stash\n")]
+            file.seek(0)
+            file.writelines(lines)
+            file.truncate()
 
 
 def _not_copied(folder: str, names: list[str]) -> list[str]:
