@@ -28,7 +28,7 @@ _DESCRIPTIONS = {
     "shell": _SHELL,
     "read": "Read a file, with `N: ` before each line, or list a folder. Use offset and limit on long files.",
     "write": "Create or overwrite a file. Folders are made as needed.",
-    "edit": "Replace exact text in a file that you have read. oldString must match once, indentation included "
+    "edit": "Replace exact text in a file. oldString must match once, indentation included "
     "and line numbers left out, unless replaceAll is set.",
     "grep": "Search file contents with a regular expression. Gives paths, line numbers and lines.",
     "glob": "Find files by a pattern such as `src/**/*.ts`.",

@@ -13,6 +13,7 @@ from orchestrator.pipeline.jobs import Briefing
 from orchestrator.plans.checks import requirement_key
 
 _LAYOUT_LIMIT = 1500
+_CONVENTIONS_LIMIT = 1500
 _REQUIREMENTS_LIMIT = 6000
 _DECISIONS_LIMIT = 6000
 _INTERFACES_LIMIT = 4000
@@ -32,7 +33,9 @@ def briefing(
     design = progress.design
     return Briefing(
         layout=layout(paths),
-        conventions=one_line(" ".join((design.tech_stack, design.conventions)), _LINE_LIMIT),
+        conventions=one_line(
+            ". ".join(filter(None, (design.tech_stack, design.conventions))), _CONVENTIONS_LIMIT
+        ),
         # The newest come last, and are the ones to keep.
         decisions=_within(_DECISIONS_LIMIT, reversed(progress.decisions))[::-1],
         requirements=_within(_REQUIREMENTS_LIMIT, _cited(progress, state, requirements)),
@@ -86,12 +89,19 @@ def _cited(progress: Progress, state: TaskState | None, requirements: dict[str, 
     """The requirements that a task cites, less any whose words are in the task's own text."""
     if state is None:
         return
-    keys = {requirement_key(name) for member in state.task.members for name in member.requirements}
+    keys = _requirement_keys(state)
     covers_all = not keys and len(progress.tasks) == 1
     own_text = " ".join(state.task.brief.split())
     for name, text in requirements.items():
         if (covers_all or requirement_key(name) in keys) and text not in own_text:
-            yield one_line(f"{name}: {text}", _LINE_LIMIT)
+            others = (each for each in progress.tasks.values() if each is not state)
+            sharers = [each.name for each in others if requirement_key(name) in _requirement_keys(each)]
+            shared = f" (Parts of this belong to {one_line(', '.join(sharers), 100)}.)" if sharers else ""
+            yield one_line(f"{name}: {text}", _LINE_LIMIT) + shared
+
+
+def _requirement_keys(state: TaskState) -> set[str]:
+    return {requirement_key(name) for member in state.task.members for name in member.requirements}
 
 
 def _other_interfaces(state: TaskState | None, earlier: list[TaskState]) -> Iterator[str]:

@@ -64,6 +64,13 @@ def test_a_task_is_told_its_requirements_the_answers_and_what_came_before_at_any
     assert briefing.minor_findings(world.progress)[0] == "Nit 10."
 
 
+def test_a_requirement_that_other_tasks_also_cite_names_them(tmp_path):
+    tasks = chain(3)
+    shared = tasks[2].replace(members=(tasks[2].members[0].replace(requirements=("r2", "R10")),))
+    text = brief_of(finished([*tasks[:2], shared]), "3", tmp_path)
+    assert "wasps. (Parts of this belong to Task 2.)" in text and "It is quiet.\n" in text
+
+
 def test_nothing_is_added_where_there_is_nothing_to_say(tmp_path):
     assert brief_of(finished([planned_task("a"), planned_task("b", "a")]), "b", tmp_path) == "# The task\n\nb"
 

@@ -18,7 +18,8 @@ def test_a_plan_lands_task_by_task_and_leaves_the_checkout_alone(world, tmp_path
     looks = [shell("pwd; cat m1.py ahead.txt")]
     world.script(lambda r: does(r, looks, module(3)) if (r.role, r.task) == ("implementer", "3") else None)
 
-    printed = world.start(plan([], [], [1]), cwd=world.root / "sub", env={"PWD": str(tmp_path)})
+    text = plan([], [], [1]) + "See `ahead.txt`, and the value of `README`.\n"
+    printed = world.start(text, cwd=world.root / "sub", env={"PWD": str(tmp_path)})
 
     status = world.status()
     assert status["state"] == "complete" and set(world.tasks().values()) == {"landed"}
@@ -37,6 +38,7 @@ def test_a_plan_lands_task_by_task_and_leaves_the_checkout_alone(world, tmp_path
 
     brief = third[0]
     assert brief.prompt.startswith("[role=implementer task=3 round=0]\n") and "Keep it tiny." in brief.prompt
+    assert "only on the topic branch" in brief.prompt and "A sample." not in brief.prompt
     assert "module number 2" not in brief.prompt and "Spell it colour." in brief.system
     assert {(r.role, r.model) for r in world.requests()} == {
         ("implementer", "small"), ("reviewer", "large"), ("final-reviewer", "large"), ("tester", "large"),

@@ -1,6 +1,7 @@
 """An implementer does a task, or one round of fixes."""
 
 import posixpath
+import re
 
 from orchestrator.agents.roles import IMPLEMENTER
 from orchestrator.core.steps import Edited, Implement, RebaseConflict
@@ -47,10 +48,11 @@ def perform(context: StepContext, job: Job, step: Implement) -> Edited | RebaseC
 
 
 def _files_to_quote(context: StepContext, job: Job, commit: Commit) -> dict[str, str]:
-    """The text of the task's files, as far as they fit, which saves the agent a turn. Secrets are masked."""
+    """The task's files and then those that it mentions, as far as they fit. That saves the agent a turn."""
     entries, room = context.repository.files(commit.tree), _MOST_QUOTED_CHARACTERS
     quoted = {}
-    for path in [path for path in job.files if path in entries][:_MOST_QUOTED_FILES]:
+    wanted = dict.fromkeys((*job.files, *re.findall(r"`([^`\s]+)`", job.brief)))
+    for path in [path for path in wanted if path in entries][:_MOST_QUOTED_FILES]:
         mode, blob = entries[path]
         if mode not in REGULAR_FILE or posixpath.basename(path).startswith(".env"):
             continue
