@@ -75,11 +75,16 @@ class Verdict(AgentReply):
     """Like `title`, the final reviewer's words for the pull request."""
 
 
-class ReportedTry(Value):
-    """One try at a requirement, as the tester reports it."""
+def _names(value: object) -> list[str]:
+    return [str(each) for each in value] if isinstance(value, tuple | list) else [str(value)]
 
-    requirement: Annotated[str, BeforeValidator(str)]
+
+class ReportedTry(Value):
+    """One try at a requirement or at several, as the tester reports it."""
+
+    requirement: Annotated[tuple[str, ...], BeforeValidator(_names), Field(max_length=400)]
     command: str = ""
+    problem: str = ""
     result: Literal["pass", "fail", "untested"]
 
 

@@ -253,6 +253,8 @@ class TriedRequirement(Stored):
     result: Literal["pass", "fail", "untested"]
     command: str = ""
     output: str = ""
+    problem: str = ""
+    """For a failure: the tester's account of the input, what it expected and what happened."""
 
 
 class TriedOut(Tagged, tag="tried_out"):

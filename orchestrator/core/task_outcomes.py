@@ -103,7 +103,8 @@ def reviewed(
     overruled = {finding.title for finding, _ in reviews.parked if finding.contradicts_plan}
     blocking = [each for each in outcome.findings if each.blocks and each.title not in overruled]
     if outcome.spec == "fail":
-        blocking.append(critical("The reviewer found that the work does not do what the task asks"))
+        title = "The reviewer found that the work does not do what the task asks"
+        blocking.append(critical(title, kind="failed_verdict"))
     reviews.accepted_losses |= {loss.key: loss for loss in step.losses if loss.name in outcome.accepted}
     if refused := [loss for loss in step.losses if loss.name not in outcome.accepted]:
         blocking.append(_lost_tests(refused))

@@ -116,5 +116,7 @@ def act_on_both_verdicts(review: BranchReview, at: int) -> None:
 
 def _failure(requirement: str, tried: Sequence[TriedRequirement]) -> Finding:
     failed = [each for each in tried if each.requirement == requirement and each.result == "fail"]
-    detail = "\n\n".join(f"$ {each.command}\n{each.output}" for each in failed[:_FAILURES_SHOWN])
-    return critical(f"{requirement} fails when it is tried", detail)
+    accounts = (
+        f"{each.problem}\n$ {each.command}\n{each.output}".strip() for each in failed[:_FAILURES_SHOWN]
+    )
+    return critical(f"{requirement} fails when it is tried", "\n\n".join(accounts))

@@ -236,7 +236,7 @@ class Loss(Stored):
     def description(self) -> str:
         return {
             "vanished": "passed before this work, and is now removed or skipped",
-            "fails": "passed before this work; unchanged, it fails on the new code",
+            "fails": "passed before this work, but its old version fails on the new code",
             "given_up": "failed in an earlier round, and is now removed or skipped",
         }[self.kind]
 
@@ -250,7 +250,7 @@ class RedAttempt(Stored):
     """How many more tests passed than on its base."""
 
 
-FindingKind = Literal["empty_diff", "gave_up", "other"]
+FindingKind = Literal["empty_diff", "gave_up", "failed_verdict", "other"]
 """Tells apart the findings of ours that the rules treat specially."""
 
 

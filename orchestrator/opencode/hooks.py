@@ -21,7 +21,7 @@ from orchestrator.system import diagnostic_log
 _SHELL = (
     "Run a bash command in the working directory. It has no terminal, and is stopped after `timeout` "
     "milliseconds (default 120000). Long output is cut, and saved to a file that only "
-    "the read and grep tools can open."
+    "the read and grep tools can open. The tool calls of one message may run at the same time."
 )
 _DESCRIPTIONS = {
     "bash": _SHELL,

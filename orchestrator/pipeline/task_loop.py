@@ -165,7 +165,7 @@ class TaskLoop:
         state = progress.tasks.get(step.task)
         context = CycleContext(
             id=progress.opened.id,
-            title=progress.opened.title,
+            title=progress.title,
             constraints=progress.plan.constraints,
             commands=progress.checks.commands,
             review_from=self._cycle.began.review_from,

@@ -68,6 +68,16 @@ def test_every_requirement_gets_a_status_and_one_failure_outweighs_passes():
     assert [finding.detail for finding in tryouts.findings_of(result)] == ["$ b\nfrom b"]
 
 
+def test_one_command_may_try_several_requirements_and_a_failure_carries_its_account():
+    reported = [
+        ReportedTry(requirement=["R1", 2], command="a", result="pass"),
+        ReportedTry(requirement=[], command="a", result="fail", problem="0 gives 500, not 404."),
+    ]
+    result = TriedOut(tried=tuple(confirmed(reported, [CommandRun(command="a", output="…")], ["R1", "R2"])))
+    assert tryouts.describe(result) == "Unnamed failed; R1, R2 tried"
+    assert tryouts.findings_of(result)[0].detail == "0 gives 500, not 404.\n$ a\n…"
+
+
 def test_a_failure_goes_to_the_fix_and_is_tried_again():
     world = in_review()
     seen = play(world, tried(R1="fail"), tried(R1="pass"))

@@ -1,7 +1,7 @@
 from orchestrator.agents.templates import Prompts
 from orchestrator.core import events, steps
 from orchestrator.core.scheduler import Capacity
-from orchestrator.core.work import Commands, Finding
+from orchestrator.core.work import Commands, Finding, critical
 from orchestrator.pipeline import briefing
 from orchestrator.pipeline.jobs import CycleContext
 from orchestrator.plans import reader
@@ -69,6 +69,16 @@ def test_a_requirement_that_other_tasks_also_cite_names_them(tmp_path):
     shared = tasks[2].replace(members=(tasks[2].members[0].replace(requirements=("r2", "R10")),))
     text = brief_of(finished([*tasks[:2], shared]), "3", tmp_path)
     assert "wasps. (Parts of this belong to Task 2.)" in text and "It is quiet.\n" in text
+
+
+def test_a_failed_verdict_is_listed_only_where_no_finding_explains_it(tmp_path):
+    verdict, cause = (
+        critical("Not as asked", kind="failed_verdict"),
+        Finding(severity="important", title="Typo"),
+    )
+    prompts = Prompts(tmp_path)
+    assert prompts.render("_findings", findings=(cause, verdict)) == "## 1. Typo (important)"
+    assert prompts.render("_findings", findings=(verdict,)) == "## 1. Not as asked (critical)"
 
 
 def test_nothing_is_added_where_there_is_nothing_to_say(tmp_path):

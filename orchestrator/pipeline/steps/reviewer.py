@@ -11,6 +11,8 @@ from orchestrator.pipeline.steps import read_session
 from orchestrator.pipeline.steps.context import StepContext
 from orchestrator.system.git.repository import Repository
 
+_SUBJECTS_SHOWN = 10
+
 
 def perform(context: StepContext, job: Job, step: Review) -> Reviewed | Unanswered:
     since = step.work.base.tree
@@ -27,7 +29,8 @@ def review(
     repository, work = context.repository, step.work
     last_reviewed = _on_present_base(repository, step.previous, work)
     diff = repository.diff(last_reviewed or since, work.head.tree)
-    verdict = read_session.run(context, job, step, role, diff, only_the_fix=last_reviewed)
+    subjects = () if job.task else repository.recent_subjects(work.head)[:_SUBJECTS_SHOWN]
+    verdict = read_session.run(context, job, step, role, diff, only_the_fix=last_reviewed, subjects=subjects)
     if isinstance(verdict, AgentFailure):
         return Unanswered(reason=verdict.reason)
     findings = [each.as_finding() for each in verdict.findings]

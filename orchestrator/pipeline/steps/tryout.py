@@ -64,13 +64,21 @@ def confirmed(
     by_key = {checks.requirement_key(name): name for name in requirements}
     tries: dict[str, list[TriedRequirement]] = {name: [] for name in requirements}
     for each in reported:
-        first_word = re.split(r"[\s:,]", each.requirement.strip())[0].rstrip(".")
-        name = by_key.get(checks.requirement_key(first_word)) or one_line(each.requirement, 80) or "Unnamed"
-        counted = tries.setdefault(name, [])
-        if each.result != "untested" and (run := tryouts.run_of(each.command, seen)):
-            counted.append(
-                TriedRequirement(requirement=name, result=each.result, command=run.command, output=run.output)
-            )
+        run = None if each.result == "untested" else tryouts.run_of(each.command, seen)
+        for label in each.requirement or ("",):
+            first_word = re.split(r"[\s:,]", label.strip())[0].rstrip(".")
+            name = by_key.get(checks.requirement_key(first_word)) or one_line(label, 80) or "Unnamed"
+            counted = tries.setdefault(name, [])
+            if run:
+                counted.append(
+                    TriedRequirement(
+                        requirement=name,
+                        result=each.result,
+                        command=run.command,
+                        output=run.output,
+                        problem=one_line(each.problem, 1000),
+                    )
+                )
     for name, counted in tries.items():
         yield from counted or [TriedRequirement(requirement=name, result="untested")]
 
