@@ -22,7 +22,8 @@ class Prompts:
     def __init__(self, project: Path, more: Sequence[Path] = (), role_skills: Sequence[str] = ()) -> None:
         """`more` are further folders of templates. `role_skills` is the config key of that name."""
         self._role_skills = role_skills
-        self.catalog = Catalog.discover(project)
+        self._project = project
+        self.find_skills()
         folders = [*more, Path(__file__).with_name("prompts"), app_folders.bundled("_shared")]
         self._templates = jinja2.Environment(
             loader=jinja2.FileSystemLoader(folders),
@@ -38,6 +39,10 @@ class Prompts:
         self._templates.globals.update(method=self._method, house_rules=_project_instructions(project))
         self.methods: set[Path] = set()
         """Folders of the skills that prompts have drawn on."""
+
+    def find_skills(self) -> None:
+        """Call this again after installing one."""
+        self.catalog = Catalog.discover(self._project)
 
     def render(self, template: str, **values: object) -> str:
         return self._templates.get_template(f"{template}.md").render(values).strip()

@@ -25,11 +25,10 @@ from orchestrator.system.installed import Installation, InstallStore
 from orchestrator.system.sandbox.runner import Sandbox, SandboxedFolder
 from orchestrator.toolchains import commands as shell_commands
 from orchestrator.toolchains.model import SetupCommand
-from orchestrator.toolchains.registry import PROGRAM_FOLDERS
+from orchestrator.toolchains.registry import INSTALLED_PACKAGES, PROGRAM_FOLDERS
 
 # Below the range that Linux hands out by itself.
 _FIRST_PORT, _PORTS_EACH, _PORT_RANGES = 20_000, 20, 600
-_ENVIRONMENTS = {".venv": ".venv/lib/*/site-packages/*.dist-info", "node_modules": "node_modules/[!.]*"}
 _NOTHING_INSTALLED = Installation(origin="", paths=[], naming_origin=[])
 
 
@@ -108,7 +107,7 @@ class WorktreeSetup:
         if isinstance(installation, Installation):
             # What an agent installed by hand, or a manifest no longer asks for, would mislead the next one.
             kept = {*notes.copied, *installation.paths, *(path.partition("/")[0] for path in files)}
-            for name in _ENVIRONMENTS.keys() - kept:
+            for name in INSTALLED_PACKAGES.keys() - kept:
                 installed.remove(worktree.path / name)
             notes.setup = None if self._build(worktree, plan, installation) else wanted
         notes.provided = sorted({*notes.provided, *worktree.untracked()} - {*notes.copied, *files})
@@ -255,7 +254,5 @@ class WorktreeSetup:
 
 
 def _packages(worktree: Worktree) -> list[str]:
-    found: Iterator[Path] = (
-        path for pattern in _ENVIRONMENTS.values() for path in worktree.path.glob(pattern)
-    )
-    return sorted(path.name for path in found)
+    globs = (f"{folder}/{glob}" for folder, glob in INSTALLED_PACKAGES.items())
+    return sorted(path.name for glob in globs for path in worktree.path.glob(glob))

@@ -248,6 +248,8 @@ class Toolchain:
 
     dependency_folders: tuple[str, ...] = ()
     """Where set-up installs packages, beside a manifest. They may be reused while the manifests are the same."""
+    installed_packages: Mapping[str, str] = field(default_factory=dict)
+    """By dependency folder: a glob for one entry of each package in it. They show what an agent installed by hand."""
     program_folders: tuple[str, ...] = ()
     """Folders at the top of a tree that go first on PATH."""
     build_output: tuple[str, ...] = ()

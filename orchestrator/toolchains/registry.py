@@ -31,6 +31,7 @@ def _joined(groups: Iterable[Iterable[str]]) -> tuple[str, ...]:
 
 # The fields of `Toolchain` say what each of these means.
 DEPENDENCY_FOLDERS = _joined(each.dependency_folders for each in TOOLCHAINS)
+INSTALLED_PACKAGES = {name: glob for each in TOOLCHAINS for name, glob in each.installed_packages.items()}
 PROGRAM_FOLDERS = _joined(each.program_folders for each in TOOLCHAINS)
 BUILD_OUTPUT = _joined(each.build_output for each in TOOLCHAINS)
 SCRATCH = _joined(each.scratch for each in TOOLCHAINS)

@@ -33,7 +33,7 @@ def choose_skills(run: Run, triage: Triage) -> None:
     added = _install_some(run, triage, "ui" in concerns) if may_search else []
     context = run.open_step_context()
     if added:
-        context.prompts.catalog = Catalog.discover(Path(run.cycle.project.root))
+        context.prompts.find_skills()
     catalog = context.prompts.catalog
     queries = (f"{progress.opened.idea}\n{triage.summary}", " ".join(triage.keywords))
     matched = [name for query in queries for name in context.skills.suggest(query)]

@@ -192,6 +192,7 @@ TOOLCHAIN = Toolchain(
         ".yarn/unplugged",
         ".yarn/install-state.gz",
     ),
+    installed_packages={"node_modules": "[!.]*"},
     build_output=(
         "dist",
         "build",

@@ -279,6 +279,7 @@ TOOLCHAIN = Toolchain(
         "codespell": _pinned_hook("codespell", "", "*"),
     },
     dependency_folders=(".venv",),
+    installed_packages={".venv": "lib/*/site-packages/*.dist-info"},
     program_folders=(".venv/bin",),
     build_output=("build", "dist", "htmlcov"),
     scratch=(
