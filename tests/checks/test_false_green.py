@@ -38,7 +38,7 @@ def test_neither_a_pipe_nor_an_exit_code_hides_a_failure(project, verify):
 def test_a_hollowed_recipe_is_run_as_it_was(project):
     project.begin({"calc.py": SOUND, "Makefile": "test:\n\tgrep -q + calc.py\n"}, verify="make test")
     hollow = {"Makefile": "test:\n\tgrep -q + calc.py || true\n"}
-    assert "make test: passed before this work; unchanged, it fails" in fault(
+    assert "make test: passed before this work, but its old version fails" in fault(
         project.attempt({**hollow, "calc.py": BROKEN})
     )
     assert project.attempt({"Makefile": "test:\n\tgrep -q + calc.py\nother:\n\ttrue\n"}).status == "landed"
