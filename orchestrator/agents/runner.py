@@ -21,7 +21,10 @@ class AgentRunner:
         self._dispatches = context.dispatches
 
     def ask(self, request: AgentRequest[R]) -> R | AgentFailure:
-        """Raises RunPaused or Interrupted where the run must stop. The same request carries on later."""
+        """Return the agent's reply, which is the stored one if a request with this key has finished.
+
+        Raises RunPaused or Interrupted where the run must stop. Asking again continues the same dispatch.
+        """
         dispatch = self._dispatch_for(request)
         if dispatch.reply is not None:
             return request.role.reply.model_validate(dispatch.reply)

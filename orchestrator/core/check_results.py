@@ -29,7 +29,7 @@ class CheckResults:
     """What the checks have said about each tree of a cycle, and what follows from that for a task."""
 
     stated: Commands = field(default_factory=Commands)
-    """The commands that the config and the plan gave when they were fixed."""
+    """The commands that the config and the plan gave at the last `CommandsFixed` event."""
     commands: Commands = field(default_factory=Commands)
     by_tree: dict[str, Check] = field(default_factory=dict)
     """The results of the whole suite."""
@@ -68,7 +68,10 @@ class CheckResults:
         return self.by_tree.get(tree, quick)
 
     def known_for(self, work: Work) -> Check | None:
-        """What failed before this work. The branch may have been fixed since the work began."""
+        """The result that shows which tests failed before this work, or None if the branch was never red.
+
+        The base's own result is preferred, because the branch may have been fixed since the work began.
+        """
         return self.by_tree.get(work.base.tree, self.last_red) if self.last_red else None
 
     def fault(self, state: WorkState) -> Finding | None:
@@ -108,7 +111,8 @@ class CheckResults:
             return False
         if check.quick:
             return testing.compared_patch == work.patch_hash or self.fault(state) is not None
-        # Green work must also be compared with its base, and a bug fix proven. Red is an answer already.
+        # Green work must also be compared with its base, to find lost tests, and a bug fix needs a test that
+        # fails without it. Red work needs neither.
         needs_comparing = bool(check.parts) and work.base.tree != work.head.tree
         is_compared = not needs_comparing or testing.compared == (work.base.tree, work.head.tree)
         is_proven = not state.is_bug_fix or testing.proven_patch == work.patch_hash
@@ -164,7 +168,10 @@ class CheckResults:
                 del self.by_tree[tree]
 
     def forget_after_edit(self, work: Work) -> None:
-        """A fix round may rightly change nothing, if the failure had a passing cause. It gets a fresh run."""
+        """Discard a red result, so that the checks run again even if a fix round has changed nothing.
+
+        The failure may have had a temporary cause.
+        """
         if (quick := self.quick_by_tree.get(work.head.tree)) and quick.is_red:
             del self.quick_by_tree[work.head.tree]
         check = self.by_tree.get(work.head.tree)
@@ -199,7 +206,10 @@ class CheckResults:
             task_outcomes.checks_failed(state, fault, attempt)
 
     def update_stage(self, state: WorkState) -> None:
-        """Results are shared by tree, so they can appear and be discarded without a step of this work."""
+        """Move a task whose stage no longer matches the results of its checks.
+
+        Results are stored by tree, so they can appear or be discarded when no step of this task has run.
+        """
         if state.running:
             return
         if state.stage is Stage.TESTING and self._overdue(state):

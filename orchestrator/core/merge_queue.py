@@ -16,6 +16,7 @@ Dependencies = dict[str, list[WorkState]]
 
 
 def due_steps(progress: Progress, dependencies: Dependencies) -> Iterator[steps.Step]:
+    """The `Rebase`, `Verify` and `Land` steps that the approved tasks need now, in the order of the queue."""
     assert progress.tip
     top = progress.tip
     stacked: set[str] = set()
@@ -50,7 +51,10 @@ def due_steps(progress: Progress, dependencies: Dependencies) -> Iterator[steps.
 def suites_beside_reviews(
     progress: Progress, dependencies: Dependencies, running: Iterable[steps.Step]
 ) -> Iterator[steps.Verify]:
-    """The whole suite for work in review, where no other task can land first and so change its tree."""
+    """Steps that run the whole suite during the review of work that has had only a quick check.
+
+    The suite starts early only if no other task can land first, since that would change the tree to test.
+    """
     assert progress.tip
     for review in running:
         if not isinstance(review, steps.Review) or not review.check.quick or review.task not in dependencies:

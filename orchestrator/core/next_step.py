@@ -28,7 +28,10 @@ class RoleModels(Stored):
 def next_step(
     progress: Progress, state: WorkState, stack: Stack, models: RoleModels, unattended: bool
 ) -> steps.Step | None:
-    """For work that is not in the merge queue. None if it needs `stack`, and that cannot be built yet."""
+    """The next step for work that is not in the merge queue.
+
+    Returns None if the step needs `stack` and its layers conflict, or if a verdict is waiting for the tester's.
+    """
     can_build = stack.signature != state.base.conflicting_signature
     if state.stage is Stage.APPLYING:
         return steps.Apply(task=state.id, onto=stack) if can_build else None
@@ -42,7 +45,7 @@ def next_step(
         waits_for_tester = isinstance(state, BranchReview) and state.tryouts.waiting_verdict
         return None if waits_for_tester else _review(progress, state, models, unattended)
     assert state.work
-    # Work is tested on the freshest base: that tree is the likeliest to be the one that lands.
+    # Work is rebased before it is tested, because the tree on the newest base is the likeliest to land.
     is_fresh = stack.signature in (state.base.signature, (state.work.base.tree,))
     if state.stage in REBASING_STAGES or not is_fresh:
         return rebase(state, stack) if can_build else None

@@ -73,11 +73,12 @@ def decide(progress: Progress, models: RoleModels, capacity: Capacity) -> list[S
     untested = {
         state.id for state in ready if state.is_being_checked and not progress.checks.is_tested(state)
     }
-    # Work that piles up behind slow tests only grows stale, so it stops new tasks from starting.
+    # No new task starts while many wait for their checks, because its base would go out of date as it waited.
     may_begin = capacity.new_tasks and len(untested) < 2 * capacity.checks
     tip_check = progress.tip_check
     suite_is_quick = capacity.overlap and tip_check is not None and tip_check.seconds < _QUICK_SUITE_SECONDS
-    # Reserve a slot for each longer chain whose tests are about to finish: a started agent cannot be pre-empted.
+    # A chain is a sequence of tasks in which each depends on the one before. A started agent cannot be
+    # pre-empted, so a task leaves an agent slot free for each longer chain whose tests are about to finish.
     reserving_chains: list[int] = []
     for state in _by_priority(ready, lengths, capacity):
         chain = _chain_ahead(state, lengths)
@@ -103,11 +104,11 @@ def decide(progress: Progress, models: RoleModels, capacity: Capacity) -> list[S
 
 
 def _by_priority(ready: list[WorkState], lengths: dict[str, int], capacity: Capacity) -> list[WorkState]:
-    """The longest chain first, and among equals the longer brief.
+    """Sort the tasks: the longest chain of dependent tasks comes first, and among equals the longer brief.
 
     Among equal chains, finishing what has begun keeps few worktrees open. But the last tasks to begin would
     then end up running alone. So once at most two tasks per agent have yet to begin, those go first, and
-    reviews fill the gaps.
+    reviews use the slots that are left.
     """
     not_begun = sum(state.work is None and not state.running for state in ready)
     new_tasks_first = not_begun <= 2 * capacity.agents
@@ -122,6 +123,6 @@ def _by_priority(ready: list[WorkState], lengths: dict[str, int], capacity: Capa
 
 
 def _chain_ahead(state: WorkState, lengths: dict[str, int]) -> int:
-    """The longest chain of implementing that lies ahead of a task, its own included if that is still due."""
+    """How many tasks of this task's longest chain are still to be implemented. The result is at least 1."""
     length = lengths[state.id]
     return max(length - 1, 1) if state.is_being_checked else max(length, 1)

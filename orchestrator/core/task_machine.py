@@ -1,7 +1,8 @@
 """The life of a task: its stages, the table of moves between them, and when its model is escalated.
 
 The table's conditions and actions are properties and methods of `WorkState`, in `task_state.py`.
-`task_outcomes.py` turns the outcome of each step into one of the triggers.
+`task_outcomes.py` turns the outcome of a step into one of the triggers. `check_results.py` fires those that
+follow from the results of checks, such as `tested`.
 """
 
 from enum import StrEnum
@@ -49,7 +50,10 @@ ANY_STAGE = tuple(Stage)
 
 
 class Move(NamedTuple):
-    """One row of the table. Of the rows for a trigger and a stage, the first whose condition holds is taken."""
+    """One row of the table. Of the rows for a trigger and a stage, the first whose condition holds is taken.
+
+    `when` names the condition, a property of `WorkState`. `then` names the methods to call after the move.
+    """
 
     trigger: str
     source: Stage | tuple[Stage, ...]
@@ -116,8 +120,11 @@ MOVES = (
 def ladder_index(tier: float, round: int, gave_up_before: bool, ladder_length: int) -> int:
     """The escalation rule: which model of the ladder implements a round.
 
-    A task starts at its tier. It moves one model up once an implementer has given up, and one more for each
-    fix round after those of the first session. It never goes past the top.
+    The ladder lists the models from weakest to strongest. A task starts at its tier, which is 0 for the weakest
+    and 1 for the strongest. Round 0 is the first attempt, and the later rounds are fix rounds.
+
+    The task moves one model up once an implementer has given up, and one more for each fix round after those
+    of the first session. It never goes past the strongest model.
     """
     start = int(tier * (ladder_length - 1))
     steps_up = max(round - ROUNDS_IN_FIRST_SESSION, 0)

@@ -66,7 +66,7 @@ def _run_task_loop(run: Run) -> None:
 
 
 def _adopt_the_plans_commands(run: Run) -> None:
-    """The approval of an edited plan showed its Verify and Setup, so they need no second one."""
+    """Use an edited plan's Verify and Setup commands. They were shown when the plan was approved."""
     progress = run.cycle.progress
     fixed, now = progress.checks.stated, stated_commands(run.config, progress)
     planned = {"planned_verify": now.planned_verify, "planned_setup": now.planned_setup}

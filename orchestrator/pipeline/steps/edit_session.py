@@ -41,7 +41,11 @@ def run(
     message: Callable[[bool], str],
     skills: Sequence[Skill] = (),
 ) -> Edited:
-    """A step that was cut off finds its worktree as the agent left it. One that was dropped leaves a draft."""
+    """Prepare a worktree, let the agent edit it, and commit the result.
+
+    A step that is resumed after an interruption finds the worktree as its agent left it. The edits of a
+    cancelled step are saved as a draft, from which the task's next step starts.
+    """
     worktrees, draft_ref = context.worktrees, jobs.draft_ref(job, step.draft_key or step.key)
     with worktrees.use(job.worktree_owner, start.head, editing=step.key) as worktree:
         if worktree.notes.editing == step.key:
@@ -97,7 +101,7 @@ def proposed_commit(job: Job, work: Work, message: str) -> ProposedCommit:
 def _begin(
     context: StepContext, job: Job, step: Implement | Resolve, worktree: Worktree, start: Work, ref: str
 ) -> None:
-    # If set-up fails, fixing it may be the task.
+    # A failed set-up does not stop the step, because the task may be to repair it.
     context.worktrees.prepare(worktree, start.head, job.cycle.commands)
     repository, notes = context.repository, worktree.notes
     notes.began_ns, notes.draft_conflicts = time.time_ns(), None
@@ -172,7 +176,10 @@ def _commit(
 
 
 def _commit_message(context: StepContext, job: Job, step: Implement | Resolve, report: WorkReport) -> str:
-    """The implementer's own, or else the one so far, or else ours. Its summary stands in for a missing body."""
+    """The agent's commit message, or else that of an earlier round, or else a default one.
+
+    A resolver does not replace an earlier message. A new message with no body gets the agent's summary as one.
+    """
     message = report.commit_message.strip() if isinstance(step, Implement) or not step.message else ""
     if not message and step.message:
         return step.message
@@ -185,7 +192,7 @@ def _commit_message(context: StepContext, job: Job, step: Implement | Resolve, r
 def _undo_other_edits(
     context: StepContext, start: str, tree: str, conflicted: Sequence[str], saved: saving.SavedFiles
 ) -> dict[str, Entry | None]:
-    """A resolver's edits count in the conflicted files alone. The others are added to `saved`."""
+    """The changes that revert a resolver's edits to files that had no conflict. `saved` gets those edits."""
     repository = context.repository
     before, after = repository.files(start), repository.files(tree)
     others = {path for path, _ in before.items() ^ after.items()}.difference(conflicted)
