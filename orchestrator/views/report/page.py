@@ -148,5 +148,6 @@ def _verdict(history: History) -> tuple[str, str]:
     progress = history.require_cycle()
     if progress.closed:
         return _ENDINGS[progress.closed.how]
-    # A run in a terminal goes on holding its lock while it waits at a prompt.
-    return _CONDITIONS["waiting" if progress.asked and history.running else history.status().condition]
+    if history.running and progress.question:  # at a terminal's prompt, or while other tasks go on
+        return _CONDITIONS["waiting"]
+    return _CONDITIONS[history.status().condition]
