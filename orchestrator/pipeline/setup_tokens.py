@@ -9,6 +9,7 @@ import json
 from collections.abc import Callable, Mapping
 
 from orchestrator.core.work import Commit
+from orchestrator.pipeline.checks.planner import CheckPlanner
 from orchestrator.system.git.repository import Entry, Repository
 from orchestrator.system.git.worktree import Worktree
 from orchestrator.system.processes import ProcessResult
@@ -28,7 +29,10 @@ _NOTE = (
 
 
 def install(
-    worktree: Worktree, only_dependencies: bool, run: Callable[[bool, Mapping[str, str]], ProcessResult]
+    worktree: Worktree,
+    planner: CheckPlanner,
+    only_dependencies: bool,
+    run: Callable[[bool, Mapping[str, str]], ProcessResult],
 ) -> ProcessResult:
     """`run` runs the command in the worktree, with tokens or without, and with further variables."""
     repository, commit = worktree.repository, worktree.head()
@@ -48,15 +52,17 @@ def install(
         return done
     tree = repository.with_files(users.tree, _dependency_lists(repository, users, commit, changed))
     made_before = worktree.not_tracked()
-    worktree.restore(repository.checkpoint(tree, users), made_before)
+    for_download = repository.checkpoint(tree, users)
+    worktree.restore(for_download, made_before)
     try:
         downloaded = run(True, _WITHOUT_SCRIPTS)
     finally:
         # Node's packages are installed again from the cache, so that their scripts run.
         packages = [path for path in worktree.dependency_folders() if "node_modules" not in path]
         worktree.restore(commit, [*made_before, *packages])
+        worktree.exclude([*worktree.notes.copied, *worktree.notes.provided])  # `restore` hid what it kept
     # pip cannot work from its cache. If it had the commit's very manifests, what it has installed is right.
-    differs = any(map(registry.affects_install, _changed(repository, tree, commit.tree)))
+    differs = planner.manifests_hash(for_download) != planner.manifests_hash(commit)
     skipped_scripts = any(path.endswith("package.json") for path in repository.files(tree))
     done = without_tokens()
     if done.code and only_dependencies and not (downloaded.code or differs or skipped_scripts):

@@ -221,7 +221,7 @@ class WorktreeSetup:
             installs = command.only_dependencies or shell_commands.may_install(command.shell, plan.top)
             if installs and self._sandbox.has_tokens:
                 run = partial(self._install, worktree, command.shell)
-                done = setup_tokens.install(worktree, command.only_dependencies, run)
+                done = setup_tokens.install(worktree, self._resources.planner, command.only_dependencies, run)
             else:
                 done = self.run(worktree, command.shell, installs=installs)
             self._admit(worktree, plan)  # it may have made a virtual environment

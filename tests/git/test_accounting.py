@@ -342,3 +342,19 @@ def test_random_edits_in_parallel_tasks_land_or_are_saved_and_named(project, see
         assert committed[f"tool{name}"][0] == "100755"
         for path in before.keys() - after.keys():
             assert path not in committed or path in state.base.choices, (name, path)
+
+
+def test_what_setup_makes_stays_in_a_worktree_when_its_download_needs_a_token(project, home):
+    (home / ".netrc").write_text("machine a password made-up\n")
+    fetch = "test -e .venv/x || { test -e ~/.netrc && mkdir -p .venv && touch .venv/x; }"
+    project.begin(
+        f"echo '{fetch}' > fetch.sh", setup="touch made-$(git ls-files | grep -c .); installer; sh fetch.sh"
+    )
+    scripts = {"1": "touch one", "2": "test -e made-2 && test -e .venv/x && touch two"}
+
+    project.run(lambda request: scripts[request.task], task("1"))
+    assert project.run(lambda request: scripts[request.task], task("1"), task("2")) == {
+        "1": LANDED,
+        "2": LANDED,
+    }
+    assert project.landed() == {"fetch.sh", "one", "two"} and not project.saved("2")
