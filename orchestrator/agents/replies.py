@@ -70,6 +70,8 @@ class Verdict(AgentReply):
     findings: tuple[ReportedFinding, ...] = Field(max_length=200)
     accepted: Lines = ()
     """The names of the lost tests and checks that the task calls for."""
+    fixed: Lines = ()
+    """The titles of the minor findings that a fix of the whole branch has cured."""
     title: str = ""
     summary: str = ""
     """Like `title`, the final reviewer's words for the pull request."""

@@ -114,13 +114,16 @@ def caveats(progress: Progress) -> dict[str, list[str]]:
 
 
 def standing_findings(progress: Progress) -> list[Finding]:
-    """The minor and parked findings in landed work, less those that the user has already had fixed."""
+    """The minor and parked findings in landed work, less those that have since been fixed."""
+    review = progress.branch_review
+    fixed = review.reviews.fixed_minor if review and review.status == "landed" else set()
     found: list[Finding] = []
     for state in progress.all_work:
         if isinstance(state, TaskState) and state.task.kind == "findings" and state.status != "skipped":
             found = []
         if state.status == "landed":
-            found += [*(finding for finding, _ in state.reviews.parked), *state.reviews.minor]
+            found += [finding for finding, _ in state.reviews.parked]
+            found += [finding for finding in state.reviews.minor if finding.title not in fixed]
     return list(dict.fromkeys(found))
 
 

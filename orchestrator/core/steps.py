@@ -241,6 +241,8 @@ class Reviewed(Tagged, tag="reviewed"):
     findings: tuple[Finding, ...] = ()
     accepted: tuple[str, ...] = ()
     """The names of the losses that the task calls for."""
+    fixed: tuple[str, ...] = ()
+    """The titles of the minor findings that a fix of the whole branch has cured."""
     title: str = ""
     summary: str = ""
     """Like `title`, the final reviewer's words for the pull request."""

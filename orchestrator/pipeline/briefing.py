@@ -47,7 +47,7 @@ def briefing(
 def minor_findings(progress: Progress) -> tuple[str, ...]:
     """Those of the whole-branch review first, then those of the tasks that have landed."""
     states = (state for state in reversed(progress.all_work) if state.status != "skipped")
-    found = (f"{each.title}. {each.detail}" for state in states for each in state.reviews.minor)
+    found = (f"“{each.title}”: {each.detail}" for state in states for each in state.reviews.minor)
     return _within(_MINOR_FINDINGS_LIMIT, (one_line(each, _LINE_LIMIT) for each in found))
 
 

@@ -97,6 +97,17 @@ def test_a_failure_that_outlasts_the_fix_blocks_and_is_still_shown_after_a_skip(
     assert tryouts.summary(world.progress.branch_review) == "R1 failed; R2 tried"
 
 
+def test_a_minor_finding_no_longer_stands_once_the_reviewer_saw_it_fixed():
+    world = in_review()
+    typo, gap, slow = (Finding(severity="minor", title=title) for title in ("Typo", "Gap", "Slow"))
+    reviews = [
+        steps.Reviewed(spec="fail", findings=(typo, gap, slow)),
+        steps.Reviewed(spec="pass", findings=(slow,), fixed=("Typo", "Slow")),
+    ]
+    world.run(TWO, lambda step: 1, lambda step: reviews.pop(0) if isinstance(step, steps.Review) else None)
+    assert not reviews and ledger.standing_findings(world.progress) == [gap, slow]
+
+
 def test_a_tester_that_tried_nothing_blocks_nothing():
     world = in_review()
     play(world, TriedOut(spec="fail", findings=(critical("It looks wrong"),)))

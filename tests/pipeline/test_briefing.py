@@ -61,7 +61,7 @@ def test_a_task_is_told_its_requirements_the_answers_and_what_came_before_at_any
     assert "Task 1 had a concern: Ids repeat." in text and "Task 1: Use UTC." in text
     assert text.index("- src/ (bees/)") < text.index("Colour: Green") < text.index("# The task")
     assert "part_3" not in brief_of(world, "2", tmp_path)
-    assert briefing.minor_findings(world.progress)[0] == "Nit 10."
+    assert briefing.minor_findings(world.progress)[0] == "“Nit 10”:"
 
 
 def test_a_requirement_that_other_tasks_also_cite_names_them(tmp_path):

@@ -40,6 +40,7 @@ def review(
         spec=verdict.spec,
         findings=tuple(findings),
         accepted=accepted,
+        fixed=tuple(one_line(title.strip("“”"), 300) for title in verdict.fixed),
         title=one_line(verdict.title),
         summary=clip(verdict.summary, 4000),
     )
