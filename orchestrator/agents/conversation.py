@@ -37,7 +37,10 @@ _COPY_WAS_RESET = (
     "You were interrupted, and your copy was reset: the servers that you started and the files that you saved "
     "are gone. The commands that you ran still count. Carry on, using the paths in this repeat of your brief.\n\n"
 )
-_AGAIN = "Your reply cannot be used: {}. Reply again, and end with exactly one fenced `json` block in the form given."
+_AGAIN = (
+    "Your reply cannot be used: {}. If work remains, call a tool now: a call that is written out as text does "
+    "not run. Otherwise reply again, and end with exactly one fenced `json` block in the form given."
+)
 _NOTES = "A note from the user. Heed it, carry on, and end with the `json` block:\n\n{}"
 _CUT_OFF = (
     "Your last message was cut off at the output limit, and a tool call that it left unfinished did not run. "

@@ -53,11 +53,11 @@ def _finish_screen(cycle: Cycle) -> str:
     progress = cycle.progress
     assert progress.tip
     lines = [summary_of(cycle), cycle.repository.diffstat(cycle.began.review_from.tree, progress.tip.tree)]
-    if findings := ledger.standing_findings(progress):
+    if titles := list(dict.fromkeys(each.title for each in ledger.standing_findings(progress))):
         lines.append("Findings that the reviews let stand:")
-        lines += [f"- {one_line(each.title)}" for each in findings[:_FINDINGS_SHOWN]]
-        if len(findings) > _FINDINGS_SHOWN:
-            lines.append(f"- and {len(findings) - _FINDINGS_SHOWN} more, which are in the ledger")
+        lines += [f"- {one_line(title)}" for title in titles[:_FINDINGS_SHOWN]]
+        if len(titles) > _FINDINGS_SHOWN:
+            lines.append(f"- and {len(titles) - _FINDINGS_SHOWN} more, which are in the ledger")
     lines.append(f"What shall become of {cycle.began.branch}?")
     return "\n".join(filter(None, lines))
 
