@@ -238,16 +238,20 @@ class ModelCatalog:
                 self._listing = None
 
     def _query(self, question: Callable[[Client], T]) -> T:
-        """Ask a second time after an error. A server that died restarts by itself."""
+        """Ask a second time after an error, and again whenever the server has died meanwhile."""
         try:
             return question(self._server.client())
         except ServerError as error:
             log.warning("Asking OpenCode again, with its own model catalogue, after: %s", error)
             self._use_whole_catalogue()
             time.sleep(0.3)
-        try:
-            return question(self._server.client())
-        except ServerError as error:
-            raise ServerError(
-                f"{error}\nCheck that `{binary.user_command()}` itself starts in {self._project}."
-            ) from None
+        while True:
+            client = self._server.client()  # which gives up on a server that keeps dying
+            try:
+                return question(client)
+            except ServerError as error:
+                time.sleep(0.3)
+                if self._server.client() is client:
+                    raise ServerError(
+                        f"{error}\nCheck that `{binary.user_command()}` itself starts in {self._project}."
+                    ) from None

@@ -74,7 +74,7 @@ class CycleRecord:
         progress = self.progress
         if progress and not progress.closed:
             return self._status_of_open_cycle(progress)
-        if foreign := handoffs.in_flight(self.project):
+        if (foreign := handoffs.in_flight(self.project)) and not self._handoff_may_be_ours():
             take_over = advice.run(Command("next", purpose="to take it over"))
             return CycleStatus(
                 "foreign", take_over, _FOREIGN, guidance.WaitingFor("consent", _FOREIGN), foreign
@@ -83,6 +83,13 @@ class CycleRecord:
             next_action = guidance.AFTER_KEEP if progress.closed.how == "keep" else advice.NEW_CYCLE
             return CycleStatus("closed", next_action, progress.closed.text)
         return CycleStatus("idle", advice.NEW_CYCLE)
+
+    def _handoff_may_be_ours(self) -> bool:
+        """Ours differs from the journal while a cycle is being closed or reopened, and after a kill just then."""
+        if not self.progress or self.running or self.is_running():
+            return bool(self.progress)
+        ours = handoffs.recorded(self.project)
+        return bool(ours and ours.state() != "complete")
 
     def _status_of_open_cycle(self, progress: Progress) -> CycleStatus:
         next_action = guidance.next_action(progress, self.running)
