@@ -120,7 +120,7 @@ class CheckResults:
 
     # What the journal's events do to the results.
 
-    def fix_commands(self, commands: Commands) -> None:
+    def set_commands(self, commands: Commands) -> None:
         self.stated = self.commands = commands
         self.by_tree.clear()
         self.quick_by_tree.clear()

@@ -156,7 +156,7 @@ class Progress:
             case events.PlanApproved():
                 self._planned(event)
             case events.CommandsFixed():
-                self.checks.fix_commands(event.commands)
+                self.checks.set_commands(event.commands)
             case events.Began():
                 self.began, self.asked = event, None
             case events.PlanCommitted():

@@ -1,4 +1,4 @@
-"""Record the outcome of a step, or a word from the user, and fire the trigger that it stands for."""
+"""Record the outcome of a step, or a command of the user's, and fire the trigger that it stands for."""
 
 from orchestrator.core import steps
 from orchestrator.core.events import Question

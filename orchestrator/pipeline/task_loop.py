@@ -67,7 +67,7 @@ class TaskLoop:
         # Stop if the plan's Verify or Setup has changed: the caller then runs a new baseline.
         while self._commands_of_plan() == self._plan_commands:
             capacity = replace(
-                self._capacity(), held=held | self._winding_down(), unattended=self._unattended
+                self._capacity(), held=held | self._tasks_being_cancelled(), unattended=self._unattended
             )
             resumed = self._interrupted_steps(capacity)
             due = resumed or scheduler.decide(self._progress, self._models, capacity)
@@ -107,7 +107,7 @@ class TaskLoop:
             return []
         return self._progress.state_of(step.task).notes[len(step.notes) :]
 
-    def _winding_down(self) -> set[str]:
+    def _tasks_being_cancelled(self) -> set[str]:
         """Ids of the tasks whose cancelled job has yet to end, and so still holds the task's worktree."""
         return {step.task for key, (step, _) in self._launched.items() if key not in self._progress.running}
 
