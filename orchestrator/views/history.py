@@ -92,7 +92,9 @@ class History(CycleRecord):
         return span.intervals if span.since is None else [*span.intervals, (span.since, self.now)]
 
     def seconds(self, spans: Iterable[Span]) -> float:
-        return sum(end - start for span in spans for start, end in self.intervals(span))
+        """How long any of these steps ran. Time in which several ran at once counts once."""
+        intervals = (interval for span in spans for interval in self.intervals(span))
+        return sum(end - start for start, end in _without_overlap(intervals))
 
     def interval_of(self, dispatch: Dispatch) -> Interval:
         """A dispatch that was stopped and picked up later keeps its first start, so its own count is used."""
@@ -111,13 +113,7 @@ class History(CycleRecord):
         intervals = [interval for span in self.spans.values() for interval in self.intervals(span)]
         intervals += map(self.interval_of, self.design_dispatches)
         intervals += (interval for interval, _ in self.branch_tests())
-        merged: list[Interval] = []
-        for start, end in sorted(intervals):
-            if not merged or start > merged[-1][1]:
-                merged.append((start, end))
-            elif end > merged[-1][1]:
-                merged[-1] = merged[-1][0], end
-        return merged
+        return _without_overlap(intervals)
 
     def seconds_busy(self) -> float:
         return sum(end - start for start, end in self.busy())
@@ -181,3 +177,13 @@ def _cut(span: Span, at: float) -> None:
     if span.since is not None:
         span.intervals.append((span.since, max(at, span.since)))
         span.since = None
+
+
+def _without_overlap(intervals: Iterable[Interval]) -> list[Interval]:
+    merged: list[Interval] = []
+    for start, end in sorted(intervals):
+        if not merged or start > merged[-1][1]:
+            merged.append((start, end))
+        elif end > merged[-1][1]:
+            merged[-1] = merged[-1][0], end
+    return merged

@@ -84,3 +84,11 @@ def test_design_agents_are_shown_and_each_leaves_one_line(tmp_path):
     assert [line.split() for line in text(board, last=True)] == [
         ["✓", "grill", "done", "free", "3s", "unknown"]
     ]
+
+
+def test_steps_that_ran_side_by_side_are_timed_once(tmp_path):
+    history = Recorded(tmp_path, [task("1"), task("2")]).play().view()
+    implementing = [span for span in history.spans.values() if span.step.type == "implement"]
+
+    assert [history.seconds([span]) for span in implementing] == [60, 60]
+    assert history.seconds(implementing) == 60
