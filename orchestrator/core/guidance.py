@@ -59,10 +59,11 @@ def how_to_answer(question: Question) -> Advice:
         return advice.resume("Edit the file", otherwise=Command("revise", '"NOTE"', "to have it rewritten"))
     if question.kind == "approval":
         return advice.run(Command("approve"), REVISE, resume=True)
-    answer = Command("answer", "|".join(question.choices) or '"YOUR ANSWER"')
+    answer = "|".join(question.choices) or '"YOUR ANSWER"'
     if question.recommended:
-        return advice.run(answer, Command("approve", purpose="to take the recommended one"), resume=True)
-    return advice.run(answer, resume=True)
+        approve = Command("approve", purpose="to take the recommended one")
+        return advice.run(Command("answer", answer, "to give an answer"), approve, resume=True)
+    return advice.run(Command("answer", answer), resume=True)
 
 
 def with_recommendation(question: Question) -> str:

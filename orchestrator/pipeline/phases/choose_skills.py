@@ -101,5 +101,5 @@ def _search(run: Run, queries: list[str]) -> list[tuple[str, int]]:
             offers.update({each.address: each.installs for each in new[:2] if each.address})
     except OrchestrateError:
         diagnostic_log.note_ignored("searching the skill directory")
-        run.user.tell("The skill directory cannot be reached, so only installed skills are used.")
+        run.user.tell("The online search for skills failed, so only installed skills are used.")
     return list(offers.items())[:_MAX_OFFERS]
