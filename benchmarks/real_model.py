@@ -45,7 +45,7 @@ def main():
         world.configure(models={}, jobs=1, limits=limits)
         world.write({".skillful/my-plan.md": PLAN})
         done = measure([ORCHESTRATE, "start", "--plan", ".skillful/my-plan.md", "--yes"], world.root)
-        print(done.output, *(world.run("log", task, "--full") for task in ("1", "final")), sep="\n")
+        print(done.output, world.run("log", "1", "--full"), sep="\n")
         print(f"Exit {done.code} after {done.wall / 60:.1f} minutes")
         print(f"Tasks {world.tasks()}; files {sorted(world.landed_files())}")
 
