@@ -266,7 +266,7 @@ def random_git_script(draw, name):
         [
             f"echo {line} > hidden; git stash -u",
             f"echo {line} > hidden; git add hidden; rm hidden",
-            f"echo {line} >> text.txt; git add text.txt; git restore --source=HEAD text.txt",
+            f"echo {line} >> kept.txt; git add kept.txt; git restore --source=HEAD kept.txt",
             f"git switch -c side; echo {line} > hidden; git add .; git commit -m Side; git switch --detach main",
         ]
     )
@@ -289,7 +289,8 @@ def snapshot(folder):
 def test_random_edits_in_parallel_tasks_land_or_are_saved_and_named(project, seed):
     project.begin(
         f"{SUBMODULE}\nprintf 'lib/\\n*.log\\n' > .gitignore; echo text > text.txt; printf 'png\\0' > image.png\n"
-        "ln -s text.txt link; echo true > script.sh; for n in 1 2 3 4; do seq $n 9$n > own$n; echo $n > tool$n; done"
+        "ln -s text.txt link; touch kept.txt; echo true > script.sh\n"
+        "for n in 1 2 3 4; do seq $n 9$n > own$n; echo $n > tool$n; done"
     )
     draw, made = random.Random(seed), {}
     scripts = {name: random_script(draw, name) for name in "1234"}
