@@ -17,12 +17,14 @@ _LONGEST_TEMP_PATH = 24
 # The pipe closes when we exit, even by kill -9. Our other children may take a moment to stop writing.
 # Go's module cache, for one, has read-only folders, which `rm` cannot empty.
 _REMOVE_AT_END_OF_INPUT = """
-read _
+read _ || killed=yes
 for try in 1 2 3; do
     rm -rf -- "$0" && break
     sleep 0.3
     chmod -R u+rwX -- "$0"
 done
+# After a kill, a server that is still starting may make the folder again before it is ended.
+[ -z "$killed" ] || for pause in 1 9; do sleep $pause; rm -rf -- "$0"; done
 """
 
 
@@ -43,7 +45,7 @@ class RunFolder:
         os.rename(self._lock.name, self.path / _LOCK)
 
     def close(self) -> None:
-        self._remover.communicate()
+        self._remover.communicate(b"\n")
         self._lock.close()
 
 
@@ -79,4 +81,4 @@ def _remove_abandoned(parent: Path) -> None:
             if folder.lstat().st_uid == os.getuid():
                 with (folder / _LOCK).open() as lock:
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    _start_remover(folder).communicate()
+                    _start_remover(folder).communicate(b"\n")

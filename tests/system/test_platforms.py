@@ -60,6 +60,9 @@ def test_the_run_folder_does_not_survive_kill_9(remover_dies_too):
     if remover_dies_too:
         RunFolder().close()
     wait_for(lambda: not folder.exists())
+    if not remover_dies_too:
+        (folder / "opencode").mkdir(parents=True)  # as a server does that is still starting
+        wait_for(lambda: not folder.exists())
 
 
 def test_kill_9_leaves_no_temporary_index_and_no_half_written_file(machine):
