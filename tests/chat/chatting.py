@@ -13,6 +13,7 @@ import pytest
 
 from orchestrator.core.errors import ServerError
 from orchestrator.demo.model import Call, Reply
+from orchestrator.opencode.connection import HttpConnection
 from orchestrator.opencode.v1 import V1
 from orchestrator.opencode.v2 import V2
 from orchestrator.system.processes import ManagedProcess
@@ -49,7 +50,7 @@ class OpenCode:
                 ["opencode", "serve", "--hostname", "127.0.0.1", "--port", port], folder, env, log
             )
             url = wait_for(lambda: re.search(rb"http://127\S+(?=\s)", os.pread(log.fileno(), 9999, 0)))
-        self._client = (V2 if self.newer else V1)(url[0].decode(), PASSWORD)
+        self._client = (V2 if self.newer else V1)(HttpConnection(url[0].decode(), PASSWORD))
         self.new_session()
 
     def __enter__(self):

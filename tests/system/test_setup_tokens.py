@@ -119,14 +119,16 @@ def test_an_agent_can_add_a_private_package_and_no_script_gets_the_token(
     files = {"package.json": json.dumps(manifest), "build.sh": "", ".gitignore": "node_modules\n"}
     options = {"npm": "--no-audit --no-package-lock", "pnpm": "--no-lockfile", "yarn": "--frozen-lockfile"}
     setup = f"{manager} install {options[manager]}"
-    files["yarn.lock"] = yarn_lock["old"] if manager == "yarn" else ""
+    if manager == "yarn":
+        files["yarn.lock"] = yarn_lock["old"]
     baseline = project.begin(files, setup=setup, verify=f"{manager} --version && test -e node_modules/old")
     assert baseline.outcome == "passed", baseline.output
 
     manifest["dependencies"]["new"] = "1.0.0"
     manifest["scripts"]["preinstall"] = report(registry, "in-manifest")
     edit = {"package.json": json.dumps(manifest), "build.sh": report(registry, "in-file")}
-    edit["yarn.lock"] = "".join(yarn_lock.values()) if manager == "yarn" else ""
+    if manager == "yarn":
+        edit["yarn.lock"] = "".join(yarn_lock.values())
     state = project.attempt(edit)
 
     assert state.status == "landed", fault(state)
