@@ -16,7 +16,7 @@ from orchestrator.agents.roles import Role
 from orchestrator.agents.runner import AgentRunner
 from orchestrator.agents.templates import Prompts
 from orchestrator.core.config import Config
-from orchestrator.core.errors import Interrupted
+from orchestrator.core.errors import Interrupted, Waiting
 from orchestrator.core.secrets import Masker
 from orchestrator.opencode import binary, sessions
 from orchestrator.opencode.api import Launch, Server, key_variables, private_paths
@@ -69,9 +69,10 @@ class AgentRuntime:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, *raised: object) -> None:
         self.server.close()
-        self._folder.close()
+        errors = (each for each in raised if isinstance(each, BaseException))
+        self._folder.close(is_still_in_use=any(not isinstance(each, Waiting) for each in errors))
 
     def runner(self, stop: threading.Event, budget_check: Callable[[], None] | None = None) -> AgentRunner:
         """A runner that `stop` interrupts. A cluster's worker passes a check that asks the coordinator."""

@@ -61,8 +61,8 @@ class Workspace:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.runtime.__exit__()
+    def __exit__(self, *raised: object) -> None:
+        self.runtime.__exit__(*raised)
 
     def step_context(
         self,

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -44,8 +45,13 @@ class RunFolder:
         fcntl.flock(self._lock, fcntl.LOCK_EX)
         os.rename(self._lock.name, self.path / _LOCK)
 
-    def close(self) -> None:
-        self._remover.communicate(b"\n")
+    def close(self, is_still_in_use: bool = False) -> None:
+        """Threads that were cut short may make it again as we exit. It is then removed later too, as after a kill."""
+        if is_still_in_use and self._remover.stdin:
+            shutil.rmtree(self.path, ignore_errors=True)
+            self._remover.stdin.close()
+        else:
+            self._remover.communicate(b"\n")
         self._lock.close()
 
 

@@ -73,3 +73,13 @@ def test_two_bugs_with_one_cause(project, jobs, second_test, lands):
     needs = ("1",) if jobs == 1 else ()
     ended = project.run(agent, task("1", kind="bug"), task("2", kind="bug", needs=needs), jobs=jobs)
     assert ended == {"1": ("landed", 0), "2": ("landed", 0) if lands else ("blocked", 1)}
+
+
+def test_only_our_own_half_deleted_worktree_is_cleared(project):
+    project.begin()
+    project.sh(
+        "mkdir -p .git/worktrees; cd .git/worktrees; mkdir w8 w9 theirs; touch w8/HEAD w9/locked theirs/HEAD"
+    )
+    project.open()
+    left = {path.name for path in (project.root / ".git/worktrees").iterdir()}
+    assert "w8" not in left and {"w9", "theirs"} <= left

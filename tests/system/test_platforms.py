@@ -121,3 +121,11 @@ def test_a_file_name_outside_the_locales_encoding_lands(world, tmp_path):
     world.script(lambda request: does(request, files) if request.role == "implementer" else None)
     world.start(plan([]), env=env)
     assert world.landed("src/蕨.txt") == "蕨"
+
+
+def test_a_run_folder_that_a_late_thread_makes_again_is_removed():
+    folder = RunFolder()
+    folder.close(is_still_in_use=True)
+    assert not folder.path.exists()
+    (folder.path / "c1").mkdir(parents=True)
+    wait_for(lambda: not folder.path.exists())

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import threading
@@ -61,6 +62,7 @@ class WorktreePool:
                 else None
             )
             if path is None:
+                self._clear_if_half_deleted(git_dir)
                 continue
             if path.parent != self.folder:
                 self._clear_if_moved(path, git_dir)
@@ -204,6 +206,13 @@ class WorktreePool:
             note = self._repository.write_blob("\n".join((str(folder), *sorted(kept), "")))
             changes[f"{SAVING_FOLDER}/set-aside/files-of-draft-{folder.name}"] = note
         return self._repository.with_files(found.tree, changes) if changes else found.tree
+
+    def _clear_if_half_deleted(self, git_dir: Path) -> None:
+        """A killed run may leave part of a git folder. One that git is just making is `locked`."""
+        with self._registry():
+            is_in_use = any((git_dir / name).exists() for name in ("gitdir", "locked"))
+            if re.fullmatch(rf"[w{_ROOM}]\d+", git_dir.name) and not is_in_use:
+                shutil.rmtree(git_dir, ignore_errors=True)
 
     def _clear_if_moved(self, path: Path, git_dir: Path) -> None:
         """A repository that was moved gets new worktrees. The drafts in its old ones go to their refs."""
