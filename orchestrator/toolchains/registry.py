@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 
 from orchestrator.toolchains import cmake, dotnet, generic, go, gradle, maven, node, php, python, ruby, rust
@@ -60,11 +60,14 @@ def _file_pattern(*patterns: str) -> re.Pattern[str]:
     return re.compile(f"(?:^|/)(?:{'|'.join(filter(None, patterns))})$")
 
 
+# The questions that are asked of every path of every tree are cached: the paths hardly change between trees.
+@cache
 def is_manifest(path: str) -> bool:
     """Whether this file declares a project and its dependencies."""
     return bool(_file_pattern(*(each.manifests for each in TOOLCHAINS)).search(path))
 
 
+@cache
 def affects_install(path: str) -> bool:
     """Whether a change to this file calls for dependencies to be installed again: a manifest or a lock file."""
     inputs = _file_pattern(*(each.install_inputs for each in TOOLCHAINS))
@@ -101,19 +104,19 @@ def dependency_folders_beside(paths: Iterable[str]) -> list[str]:
     ]
 
 
-def home_files_in_use(paths: Iterable[str]) -> list[HomeFiles]:
+def home_files_in_use(paths: Collection[str]) -> list[HomeFiles]:
     """What the toolchains that a tree uses keep in the home folder."""
-    names = {posixpath.basename(path) for path in paths}
-    suffixes = {posixpath.splitext(name)[1] for name in names}
+    manifests = list(filter(is_manifest, paths))
     return [
         each.home
         for each in TOOLCHAINS
         if each is generic.TOOLCHAIN
-        or (not each.needs_manifest and suffixes.intersection(each.suffixes))
-        or any(map(_file_pattern(each.manifests).search, names))
+        or (not each.needs_manifest and any(path.endswith(each.suffixes) for path in paths))
+        or any(map(_file_pattern(each.manifests).search, manifests))
     ]
 
 
+@cache
 def has_test_name(path: str) -> bool:
     """Whether this is source code that is named as a test, wherever it lies."""
     names = _file_pattern(_TEST_NAME, *(each.test_files for each in TOOLCHAINS))
@@ -125,6 +128,7 @@ def named_tests(folder: Folder, suffixes: tuple[str, ...]) -> list[str]:
     return [folder.join(name) for name in folder.files if name.endswith(suffixes) and has_test_name(name)]
 
 
+@cache
 def is_test(path: str) -> bool:
     """Whether this is source code that holds tests, going by its name or its folder."""
     in_test_folder = path.endswith(SOURCE_SUFFIXES) and bool(re.search(_TEST_FOLDER, path))
