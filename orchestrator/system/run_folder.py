@@ -25,7 +25,7 @@ for try in 1 2 3; do
     chmod -R u+rwX -- "$0"
 done
 # After a kill, a server that is still starting may make the folder again before it is ended.
-[ -z "$killed" ] || for pause in 1 9; do sleep $pause; rm -rf -- "$0"; done
+[ -z "$killed" ] || for pause in 0.5 1; do sleep $pause; rm -rf -- "$0"; done
 """
 
 

@@ -127,5 +127,5 @@ def test_a_run_folder_that_a_late_thread_makes_again_is_removed():
     folder = RunFolder()
     folder.close(is_still_in_use=True)
     assert not folder.path.exists()
-    (folder.path / "c1").mkdir(parents=True)
+    folder.path.mkdir()
     wait_for(lambda: not folder.path.exists())
