@@ -256,7 +256,7 @@ def test_git_can_be_used_and_configured_without_touching_the_users_repository(ma
         worktree,
         "git describe --tags",
         work,
-        "git log --all --format=%s",
+        "git log --all --topo-order --format=%s",
         f"{own_remote}; git push -q ../b HEAD:x",
     )
     assert [each.output for each in done] == ["v1\n", " M README.md\n", "Mine\nFirst\n", ""]
