@@ -3,9 +3,13 @@
 import ast
 import graphlib
 import re
+import subprocess
+import sys
 from collections import Counter
 from functools import cache
 from pathlib import Path
+
+import pytest
 
 import orchestrator
 
@@ -53,3 +57,12 @@ def test_every_public_class_has_a_docstring_and_a_name_of_its_own():
     public = [node for node in classes if not node.name.startswith("_")]
     assert not [node.name for node in public if not ast.get_docstring(node)]
     assert not [name for name, times in Counter(node.name for node in public).items() if times > 1]
+
+
+@pytest.mark.parametrize("command", ["--help", "eval --help", "install --help"])
+def test_help_loads_neither_the_pipeline_nor_a_slow_library(command):
+    arguments = [sys.executable, "-X", "importtime", "-m", "orchestrator", *command.split()]
+    imported = subprocess.run(arguments, capture_output=True, text=True, check=True).stderr
+    assert "click" in imported and not re.findall(
+        r"pydantic|msgspec|jinja2|httpx|orchestrator\.pipeline", imported
+    )

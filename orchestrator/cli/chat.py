@@ -6,7 +6,7 @@ import click
 
 from orchestrator.chat import bootstrap, plugins
 from orchestrator.chat.install import PluginFiles
-from orchestrator.cli.terminal import tell
+from orchestrator.cli.skills_output import say
 
 _scope = click.option(
     "--global/--project", "user", default=True, help="For all projects (the default), or for this one."
@@ -30,10 +30,10 @@ def install(user: bool, skill_tools: bool | None, eval_tools: bool | None) -> No
 
     installation = PluginFiles(Path.cwd(), user)
     for line in installation.install(skill_tools=skill_tools, eval_tools=eval_tools):
-        tell(line)
+        say(line)
     for warning in plugins.clash_warnings(Path.cwd(), installation.settings()["eval_tools"]):
-        tell(f"Warning: {warning}")
-    tell('Restart OpenCode. Then say "let\'s build …" or "where were we?", or type /orchestrate.')
+        say(f"Warning: {warning}")
+    say('Restart OpenCode. Then say "let\'s build …" or "where were we?", or type /orchestrate.')
 
 
 @click.command()
@@ -47,9 +47,9 @@ def uninstall(user: bool) -> None:
     """
 
     scope, other = ("for all projects", "--project") if user else ("in this project", "--global")
-    tell("\n".join(PluginFiles(Path.cwd(), user).uninstall()) or f"Nothing was installed {scope}.")
+    say("\n".join(PluginFiles(Path.cwd(), user).uninstall()) or f"Nothing was installed {scope}.")
     if (elsewhere := PluginFiles(Path.cwd(), not user)).settings():
-        tell(f"{elsewhere.plugin} is still there. `orchestrate uninstall {other}` removes it.")
+        say(f"{elsewhere.plugin} is still there. `orchestrate uninstall {other}` removes it.")
 
 
 @click.group()

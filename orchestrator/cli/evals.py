@@ -2,31 +2,25 @@
 
 import click
 
-from orchestrator.cli.evals_bench import bench_command
-from orchestrator.cli.evals_descriptions import generate, improve, optimize_command, report, trigger
-from orchestrator.cli.evals_tasks import aggregate, review_command, run
+from orchestrator.cli.lazy_group import LazyGroup
+
+_COMMANDS = {
+    "generate": ("evals_descriptions:generate", "Draft trigger queries, and a page to edit them on."),
+    "trigger": ("evals_descriptions:trigger", "See which queries load the skill, among your other skills."),
+    "improve": ("evals_descriptions:improve", "Propose one new description from the failures of `trigger`."),
+    "optimize": (
+        "evals_descriptions:optimize_command",
+        "Measure and rewrite the description in turn, and pick the best.",
+    ),
+    "report": ("evals_descriptions:report", "Write an optimisation's report as one HTML page."),
+    "run": ("evals_tasks:run", "Do and grade the skill's tasks, with it and with a baseline."),
+    "aggregate": ("evals_tasks:aggregate", "Sum graded runs up in benchmark.json and benchmark.md."),
+    "review": ("evals_tasks:review_command", "Read outputs side by side in a browser, and leave feedback."),
+    "bench": ("evals_bench:bench_command", "Score how agents find and follow a skill."),
+}
 
 
-class _InOrderOfUse(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
-
-
-@click.group(
-    "eval",
-    cls=_InOrderOfUse,
-    commands=[
-        generate,
-        trigger,
-        improve,
-        optimize_command,
-        report,
-        run,
-        aggregate,
-        review_command,
-        bench_command,
-    ],
-)
+@click.group("eval", cls=LazyGroup, table=_COMMANDS)
 def evals() -> None:
     """Measure and improve a skill. SKILL is its folder, or the name of an installed one.
 

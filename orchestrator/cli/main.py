@@ -1,21 +1,16 @@
 """The top-level command, and the one place where an error becomes a message and an exit code."""
 
-import importlib
 import io
 import sys
 import threading
-from typing import TYPE_CHECKING
 
 import click
 
 from orchestrator.cli.cycles import cycle_option
+from orchestrator.cli.lazy_group import LazyGroup
 from orchestrator.core.errors import Interrupted, Misconfigured, OrchestrateError, Waiting
 from orchestrator.system import diagnostic_log
 
-if TYPE_CHECKING:
-    from click.shell_completion import CompletionItem
-
-# name: (module:function in this package, summary). `--help` lists them without importing any.
 COMMANDS = {
     "demo": ("setup:demo", "Run the whole pipeline on a sample project; no account needed."),
     "init": ("setup:init", "Propose a config from your models and your project."),
@@ -61,32 +56,20 @@ def _add_cycle_option(command: click.Command) -> None:
         command.params.append(cycle_option())
 
 
-class _Lazy(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
+class _TopLevelGroup(LazyGroup):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        module, function = COMMANDS[cmd_name][0].split(":")
-        command: click.Command = getattr(importlib.import_module(f"orchestrator.cli.{module}"), function)
-        if module in _MODULES_ABOUT_A_CYCLE:
+        command = super().get_command(ctx, cmd_name)
+        if command and self.table[cmd_name][0].partition(":")[0] in _MODULES_ABOUT_A_CYCLE:
             _add_cycle_option(command)
         return command
 
-    def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
-        from click.shell_completion import CompletionItem
 
-        names = (name for name in COMMANDS if name.startswith(incomplete))
-        commands = [CompletionItem(name, help=COMMANDS[name][1]) for name in names]
-        return commands + click.Command.shell_complete(self, ctx, incomplete)
-
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
-
-
-@click.group(cls=_Lazy, params=[cycle_option()], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_TopLevelGroup,
+    table=COMMANDS,
+    params=[cycle_option()],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="skillful-orchestrator", message="orchestrate %(version)s")
 def orchestrate() -> None:
     """Hand OpenCode an idea or a plan, and come back to a tested, reviewed branch.

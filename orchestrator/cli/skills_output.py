@@ -1,4 +1,4 @@
-"""Output for the `skills` and `eval` commands. Untrusted text is made safe to print."""
+"""Output for the `skills`, `eval` and `install` commands. Untrusted text is made safe to print."""
 
 import json
 import os
