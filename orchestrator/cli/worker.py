@@ -52,12 +52,12 @@ def worker(slots: int | None, name: str | None, **flags: Any) -> None:
     taken = "A worker (pid {pid}) already runs in this clone. Give it more --slots, or start this one in another clone."
     with locks.sole_writer(project.record("worker.lock"), taken):
         ready = f"Worker {name} is ready at {cluster.address}, with {count(config.jobs, 'slot')}. Ctrl-C stops it."
-        WorkerService(project, config, name, tell).serve(stop_on_signal(interrupt=False), lambda: tell(ready))
+        stop = stop_on_signal(interrupt=False)
+        WorkerService(project, config, name, tell).serve(stop, lambda: tell(ready))
     tell("Stopped. Its steps go on elsewhere.")
 
 
 def _with_flags(cluster: Cluster | None, flags: dict[str, Any]) -> Cluster:
-
     given = {name: value for name, value in flags.items() if value is not None}
     try:
         return Cluster.model_validate({**(cluster.model_dump() if cluster else {}), **given})

@@ -38,11 +38,13 @@ class RunSettings(Value):
     copied: tuple[str, ...] = ()
     """Only the names: a worker copies the files from its own clone."""
     timeout: float
-    is_eval: bool = False
-    through_git: bool = True
+    is_eval: bool
+    through_git: bool
 
     @classmethod
-    def of(cls, config: Config, checkout: str, cycle: str) -> "RunSettings":
+    def of(
+        cls, config: Config, checkout: str, cycle: str, is_eval: bool = False, through_git: bool = True
+    ) -> "RunSettings":
         assert config.cluster
         return cls(
             checkout=checkout,
@@ -51,6 +53,8 @@ class RunSettings(Value):
             limits=config.limits,
             copied=config.copied,
             timeout=config.cluster.timeout_seconds,
+            is_eval=is_eval,
+            through_git=through_git,
         )
 
     def apply(self, own: Config) -> Config:

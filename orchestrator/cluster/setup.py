@@ -8,7 +8,7 @@ from orchestrator.pipeline.cycle import Cycle
 from orchestrator.pipeline.run import Run, RunOptions, User
 from orchestrator.system import diagnostic_log
 
-# The config needs pydantic, which would double the time of a `next` that has nothing to do.
+# Whatever needs the config is imported late: pydantic would double the time of a `next` with nothing to do.
 if TYPE_CHECKING:
     from orchestrator.core.config import Config
 

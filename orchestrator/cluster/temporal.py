@@ -33,7 +33,7 @@ except ImportError:
 T = TypeVar("T")
 API_KEY = "TEMPORAL_API_KEY"
 _ACTIVITY = "orchestrate"
-_CALL = timedelta(seconds=5)
+_RPC_TIMEOUT = timedelta(seconds=5)
 _POLL_SECONDS = 1.0
 _OUTAGE_TIMEOUTS = 3
 _SHORTEST_OUTAGE = 15
@@ -108,7 +108,9 @@ class TemporalConnection:
             task_queue_types=[TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY],
             report_pollers=True,
         )
-        found = self.call(lambda: self.client.workflow_service.describe_task_queue(request, timeout=_CALL))
+        found = self.call(
+            lambda: self.client.workflow_service.describe_task_queue(request, timeout=_RPC_TIMEOUT)
+        )
         kinds = (kind for version in found.versions_info.values() for kind in version.types_info.values())
         return [poller.identity for kind in kinds for poller in kind.pollers]
 
@@ -126,7 +128,7 @@ class TemporalConnection:
                 id_conflict_policy=common.ActivityIDConflictPolicy.USE_EXISTING,
                 # A suspended worker goes on when it wakes, so a retry by Temporal could pay twice.
                 retry_policy=common.RetryPolicy(maximum_attempts=1),
-                rpc_timeout=_CALL,
+                rpc_timeout=_RPC_TIMEOUT,
             )
         )
         return SentActivity(self, handle, queue)
@@ -134,7 +136,7 @@ class TemporalConnection:
     def find(self, key: str) -> "SentActivity | None":
         """The last activity with this key, whether or not it has ended."""
         try:
-            found = self.call(lambda: self.client.get_activity_handle(key).describe(rpc_timeout=_CALL))
+            found = self.call(lambda: self.client.get_activity_handle(key).describe(rpc_timeout=_RPC_TIMEOUT))
         except TemporalNotFound:
             return None
         return SentActivity(
@@ -209,11 +211,11 @@ class SentActivity:
             answer.cancel()
 
     def cancel(self) -> "Future[None]":
-        return self._connection.submit(self._handle.cancel(rpc_timeout=_CALL))
+        return self._connection.submit(self._handle.cancel(rpc_timeout=_RPC_TIMEOUT))
 
     def _last_heartbeat(self) -> str:
         found = self._connection.call(
-            lambda: self._handle.describe(include_heartbeat_details=True, rpc_timeout=_CALL)
+            lambda: self._handle.describe(include_heartbeat_details=True, rpc_timeout=_RPC_TIMEOUT)
         )
         details = self._connection.submit(found.heartbeat_details()).result()
         self.acknowledged |= bool(details)
@@ -227,10 +229,12 @@ class ReceivedActivity:
         self.text = text
         self.stop = threading.Event()
         """Set when the activity is cancelled, or the sender has stopped waiting."""
-        self.heartbeat: Callable[[], str] = str
-        """Gives the text of the next heartbeat."""
+        self._heartbeat_text: Callable[[], str] = lambda: ""
         self._connection = connection
         self._info = activity.info()
+
+    def send_in_heartbeats(self, text: Callable[[], str]) -> None:
+        self._heartbeat_text = text
 
     def is_awaited(self) -> bool:
         """Whether the sender still waits. After a suspension, `stop` says so only with the next heartbeat."""
@@ -239,22 +243,22 @@ class ReceivedActivity:
         )
         # With no server, no answer would arrive.
         with diagnostic_log.ignoring(OrchestrateError, doing="asking Temporal whether a result is awaited"):
-            found = self._connection.call(lambda: handle.describe(rpc_timeout=_CALL))
+            found = self._connection.call(lambda: handle.describe(rpc_timeout=_RPC_TIMEOUT))
             return found.status == client.ActivityExecutionStatus.RUNNING and not self.stop.is_set()
         return False
 
     async def keep_alive(self, answer: "asyncio.Future[str]") -> str:
-        timeout, last_heartbeat, at = self._info.heartbeat_timeout, None, 0.0
+        timeout, last_heartbeat, sent_at = self._info.heartbeat_timeout, None, 0.0
         while not answer.done():
             try:
                 await asyncio.wait([answer], timeout=0.2)
             except asyncio.CancelledError:
                 self.stop.set()  # it still responds, so that its spending is counted
             if timeout and not answer.done():
-                heartbeat, now = self.heartbeat(), time.monotonic()
-                if heartbeat != last_heartbeat or now - at > timeout.total_seconds() / 4:
+                heartbeat, now = self._heartbeat_text(), time.monotonic()
+                if heartbeat != last_heartbeat or now - sent_at > timeout.total_seconds() / 4:
                     activity.heartbeat(heartbeat)
-                    last_heartbeat, at = heartbeat, now
+                    last_heartbeat, sent_at = heartbeat, now
         return answer.result()
 
 
@@ -274,20 +278,21 @@ async def _connect(settings: Cluster, tls: service.TLSConfig | bool, identity: s
     try:
         return await asyncio.wait_for(connecting, settings.timeout_seconds)
     except (RuntimeError, ValueError, TimeoutError) as error:
-        raise Misconfigured(_why_not(settings.address, str(error), bool(tls))) from None
+        raise Misconfigured(_explain_failure_to_connect(settings.address, str(error), bool(tls))) from None
 
 
-def _why_not(address: str, error: str, tls: bool) -> str:
+def _explain_failure_to_connect(address: str, error: str, tls: bool) -> str:
     if "refused" in error.lower():
         return (
             f"No Temporal server is listening at {address}. Start one with `temporal server start-dev`, or "
             "correct the address."
         )
-    advice = f"Check `ca_file`, `cert_file`, `key_file`, `server_name` and {API_KEY}." if tls else ""
-    return (
-        f"Cannot connect to the Temporal server at {address}: {one_line(error, 400) or 'it does not answer'}\n"
-        + (advice or f"Check the address and {API_KEY}, and whether the server wants `tls: true`.")
-    )
+    if tls:
+        advice = f"Check `ca_file`, `cert_file`, `key_file`, `server_name` and {API_KEY}."
+    else:
+        advice = f"Check the address and {API_KEY}, and whether the server wants `tls: true`."
+    reason = one_line(error, 400) or "it does not answer"
+    return f"Cannot connect to the Temporal server at {address}: {reason}\n{advice}"
 
 
 def _tls(settings: Cluster, root: Path) -> service.TLSConfig | bool:

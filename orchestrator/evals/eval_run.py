@@ -61,8 +61,9 @@ class EvalRun:
     """Runs batches of jobs for one command, and skips those that an unfinished eval run has done."""
 
     def __init__(self, executor: EvalExecutor, context: EvalContext, options: EvalOptions) -> None:
-        self.models: Sequence[str] = executor.role_models.ladder
-        self.judge: str = executor.role_models.judge
+        chosen = executor.choose_models()
+        self.models: Sequence[str] = chosen.ladder
+        self.judge: str = chosen.judge
         self.tell = options.tell
         self.failed: set[str] = set()
         """Keys of the jobs whose last run ended in an error."""
@@ -170,7 +171,7 @@ def opened(
                 eval_run = EvalRun(executor, context, options)
                 judge = "" if eval_run.judge in eval_run.models else f"; to write and grade, {eval_run.judge}"
                 options.tell(f"Model: {', '.join(eval_run.models)}{judge}")
-                for line in describe_run(size, config.budget, executor.unpriced, Usage()):
+                for line in describe_run(size, config.budget, executor.unpriced_models(), Usage()):
                     options.tell(line)
                 yield eval_run
         except OrchestrateError as error:

@@ -69,10 +69,6 @@ class EvalJobRunner:
     def __exit__(self, *_: object) -> None:
         self.runtime.__exit__()
 
-    @property
-    def role_models(self) -> RoleModels:
-        return self.runtime.models.choose()
-
     def perform(self, agents: AgentRunner, job: EvalJob, attempt: str | None = None) -> EvalOutcome:
         """A failed job is an outcome with an error. Raises only if the whole eval run must stop.
 
@@ -147,17 +143,15 @@ class EvalExecutor(Protocol):
     def slots(self) -> int:
         """How many jobs to run at once."""
 
-    @property
-    def role_models(self) -> RoleModels:
+    def choose_models(self) -> RoleModels:
         """The context's models, with defaults filled in. Refuses any that does not exist."""
 
-    @property
-    def unpriced(self) -> list[str]:
+    def unpriced_models(self) -> list[str]:
         """The models whose price is unknown."""
 
     @property
     def waiting_for(self) -> str:
-        """The provider's error that a job is waiting for the end of, if any."""
+        """The provider's error, if a job is waiting to retry after one."""
 
     def run(self, job: EvalJob) -> EvalOutcome:
         """Blocks, and is called from `slots` threads. Raises Interrupted soon after the context's `stop` is set."""
@@ -178,9 +172,11 @@ class LocalEvalExecutor(EvalJobRunner):
     def slots(self) -> int:
         return self.config.jobs
 
-    @property
-    def unpriced(self) -> list[str]:
-        return [model for model in self.role_models.all() if not self.runtime.models.is_priced(model)]
+    def choose_models(self) -> RoleModels:
+        return self.runtime.models.choose()
+
+    def unpriced_models(self) -> list[str]:
+        return [model for model in self.choose_models().all() if not self.runtime.models.is_priced(model)]
 
     @property
     def waiting_for(self) -> str:

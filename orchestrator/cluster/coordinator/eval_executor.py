@@ -4,7 +4,6 @@ import contextlib
 import sys
 import threading
 from pathlib import Path
-from typing import Self
 
 from orchestrator.agents.dispatch_log import DispatchLog
 from orchestrator.cluster import machine, payloads
@@ -13,6 +12,7 @@ from orchestrator.cluster.coordinator.worker_pool import MAX_LOST_WORKERS, Clust
 from orchestrator.cluster.protocol import EvalAssignment, Handshake, RunSettings
 from orchestrator.core import advice
 from orchestrator.core.errors import Misconfigured
+from orchestrator.core.next_step import RoleModels
 from orchestrator.core.secrets import Masker
 from orchestrator.core.text import printable
 from orchestrator.evals.executor import EvalContext
@@ -23,46 +23,57 @@ from orchestrator.system.project import locate
 
 
 class ClusterEvalExecutor(contextlib.ExitStack):
-    """The EvalExecutor that sends jobs to workers. Outside git, any worker of the namespace may get them."""
+    """The EvalExecutor that sends jobs to workers. Outside git, any worker of the namespace may get them.
+
+    Making one finds the workers, so use it in a `with` block.
+    """
 
     def __init__(self, context: EvalContext, jobs_option: int | None) -> None:
         super().__init__()
-        self._context = context
-        is_in_config = "jobs" in config_file.load(locate(str(context.project))).model_fields_set
-        self._max_agents = context.config.jobs if jobs_option or is_in_config else None
+        config, project = context.config, locate(str(context.project))
+        assert config.cluster
+        self._root = context.project
         self._under_way: set[str] = set()
+        self._skill_sets: dict[str, str] = {}
+        """The commit that holds each skill set that has been sent, by its digest."""
+        self._wrapping = threading.Lock()
         dispatches = DispatchLog(context.journal, context.cycle, Masker(()))  # workers mask their own secrets
         self._spending = WorkerSpending(
-            dispatches, context.journal, context.config.budget, lambda key: key in self._under_way
+            dispatches, context.journal, config.budget, lambda key: key in self._under_way
         )
-        self._skill_sets: dict[str, str] = {}
-        self._wrapping = threading.Lock()
-
-    def __enter__(self) -> Self:
-        context, settings = self._context, self._context.config.cluster
-        assert settings
         # Eval runs go on side by side in one checkout, so each counts as a checkout of its own.
-        checkout = machine.machine_unique_id(str(app_folders.data() / "cluster-id"), context.cycle)
-        in_git = locate(str(context.project)).git_dir is not None
-        run_settings = RunSettings.of(context.config, checkout, context.cycle)
-        run_settings = run_settings.model_copy(update={"is_eval": True, "through_git": in_git})
-        repository = Repository(context.project) if in_git else None
+        checkout = machine.machine_unique_id(str(app_folders.data() / machine.ID_FILE), context.cycle)
+        in_git = project.git_dir is not None
+        run_settings = RunSettings.of(config, checkout, context.cycle, is_eval=True, through_git=in_git)
         self._transport = (
-            payloads.transport(repository, settings, checkout, context.cycle) if repository else None
+            payloads.transport(Repository(self._root), config.cluster, checkout, context.cycle)
+            if in_git
+            else None
         )
+        is_capped = jobs_option or "jobs" in config_file.load(project).model_fields_set
         with contextlib.ExitStack() as opening:
             if self._transport:
                 opening.callback(payloads.delete_refs, self._transport, _tell)
             self._pool = WorkerPool(
-                settings, context.project, run_settings, self._transport, self._spending, _tell, context.stop
+                config.cluster,
+                self._root,
+                run_settings,
+                self._transport,
+                self._spending,
+                _tell,
+                context.stop,
+                max_agents=config.jobs if is_capped else None,
             )
             opening.callback(self._pool.close, clear=True)
-            profiles = self._pool.discover(Handshake())
-            self.role_models = next(profile.role_models for profile in profiles if profile.role_models)
-            self.unpriced = sorted({model for profile in profiles for model in profile.unpriced})
-            self._pool.admit(lambda worker: None, self._max_agents)
+            self._profile = self._pool.discover(Handshake())
+            self._pool.admit(lambda worker: None)
             self.push(opening.pop_all())
-        return self
+
+    def choose_models(self) -> RoleModels:
+        return self._profile.role_models
+
+    def unpriced_models(self) -> list[str]:
+        return self._profile.unpriced
 
     @property
     def slots(self) -> int:
@@ -91,10 +102,12 @@ class ClusterEvalExecutor(contextlib.ExitStack):
     def _assignment(self, job: EvalJob) -> EvalAssignment:
         if not self._transport:
             return EvalAssignment(job=job)
-        root = self._context.project
         if isinstance(job, Trial):
+            # A worker's clone holds the same answers, so it also gets these paths relative to the project.
             inside = (
-                str(path.relative_to(root)) for path in map(Path, job.hidden) if path.is_relative_to(root)
+                str(path.relative_to(self._root))
+                for path in map(Path, job.hidden)
+                if path.is_relative_to(self._root)
             )
             job = job.model_copy(update={"hidden": (*job.hidden, *inside)})
         with self._wrapping:

@@ -9,7 +9,12 @@ from pathlib import Path
 from orchestrator.agents.runtime import AgentRuntime
 from orchestrator.cluster import machine, payloads
 from orchestrator.cluster.coordinator.spending import WorkerSpending
-from orchestrator.cluster.coordinator.worker_pool import MAX_LOST_WORKERS, ClusterJob, WorkerPool
+from orchestrator.cluster.coordinator.worker_pool import (
+    MAX_LOST_WORKERS,
+    ClusterJob,
+    ClusterProfile,
+    WorkerPool,
+)
 from orchestrator.cluster.coordinator.worker_registry import RemoteWorker
 from orchestrator.cluster.protocol import Handshake, RunSettings, StepAssignment
 from orchestrator.core import advice, steps
@@ -46,7 +51,6 @@ class ClusterExecutor:
         self._runtime = runtime
         self._context = context
         self._progress = cycle.progress
-        self._max_agents = max_agents
         self._begun = set(self._progress.running)
         self._last_worker: dict[str, str] = {}
         """By task: the worker that last changed or tested its files."""
@@ -60,22 +64,18 @@ class ClusterExecutor:
             runtime.dispatches, cycle.journal, config.budget, lambda key: key in cycle.progress.running
         )
         machine.hide_tls_key(self._runtime.sandbox, config.cluster, root)
-        self._pool = WorkerPool(config.cluster, root, run_settings, transport, spending, tell, stop)
+        self._pool = WorkerPool(
+            config.cluster, root, run_settings, transport, spending, tell, stop, max_agents
+        )
 
-    def discover(self) -> None:
-        """Find the workers, and learn from them what a local run asks its own OpenCode."""
+    def discover(self) -> ClusterProfile:
         named = [name for state in self._progress.tasks.values() for name in state.task.skills]
         skills = tuple(skill.name for skill in self._runtime.prompts.skills(named))
-        profiles = self._pool.discover(
-            Handshake(hooks=installed_hooks(self._context.repository), skills=skills)
-        )
-        self.role_models = next(profile.role_models for profile in profiles if profile.role_models)
-        self.unpriced = {model for profile in profiles for model in profile.unpriced}
-        self.needing_consent = sorted({tool for profile in profiles for tool in profile.needing_consent})
+        return self._pool.discover(Handshake(hooks=installed_hooks(self._context.repository), skills=skills))
 
     def admit(self, role_models: RoleModels, consented: tuple[str, ...]) -> None:
         if not self._admitted:
-            self._pool.admit(lambda worker: self._run_trial(worker, role_models, consented), self._max_agents)
+            self._pool.admit(lambda worker: self._run_trial(worker, role_models, consented))
         self._admitted = True
 
     def close(self) -> None:

@@ -1,7 +1,7 @@
 """A run whose steps are performed by workers. Temporal is loaded only once a step needs it."""
 
 import threading
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from orchestrator.cluster import payloads
 from orchestrator.core.config import Config
@@ -11,6 +11,12 @@ from orchestrator.pipeline.run import Run, RunOptions, User
 
 if TYPE_CHECKING:
     from orchestrator.cluster.coordinator.executor import ClusterExecutor
+    from orchestrator.cluster.coordinator.worker_pool import ClusterProfile
+
+
+class _Connected(NamedTuple):
+    executor: "ClusterExecutor"
+    profile: "ClusterProfile"
 
 
 class ClusterRun(Run):
@@ -22,37 +28,42 @@ class ClusterRun(Run):
         # With one job, the preflight prepares no worktrees for agents that will work elsewhere.
         super().__init__(cycle, config.model_copy(update={"jobs": 1}), options, user, stop)
         self._max_agents = config.jobs if "jobs" in config.model_fields_set else None
-        self._executor: ClusterExecutor | None = None
+        self._connected: _Connected | None = None
         self.callback(lambda: payloads.delete_remote_refs(self.cycle, self.config))
 
     def choose_models(self) -> RoleModels:
-        return super().choose_models() if self._is_drafting else self._connect().role_models
+        return super().choose_models() if self._is_drafting else self._connect().profile.role_models
 
     def is_priced(self, model: str) -> bool:
-        return super().is_priced(model) if self._is_drafting else model not in self._connect().unpriced
+        return (
+            super().is_priced(model) if self._is_drafting else model not in self._connect().profile.unpriced
+        )
 
     def tools_needing_consent(self) -> list[str]:
-        return super().tools_needing_consent() if self._is_drafting else self._connect().needing_consent
+        return (
+            super().tools_needing_consent() if self._is_drafting else self._connect().profile.needing_consent
+        )
 
     def open_executor(self) -> "ClusterExecutor":
-        self._connect().admit(self.announce_models(), self.require_tool_consent())
-        return self._connect()
+        executor = self._connect().executor
+        executor.admit(self.announce_models(), self.require_tool_consent())
+        return executor
 
     @property
     def _is_drafting(self) -> bool:
         return self.cycle.progress.state in ("design", "spec")
 
-    def _connect(self) -> "ClusterExecutor":
+    def _connect(self) -> _Connected:
         """The first call finds the workers."""
-        if self._executor:
-            return self._executor
+        if self._connected:
+            return self._connected
         from orchestrator.cluster.coordinator.executor import ClusterExecutor  # needs the optional extra
 
         opened = self.cycle.progress.opened
         if opened.plan or opened.fixes_bugs:
             # Nothing can be drafted in such a cycle, so no agent works on this machine.
             self.open_workspace().runtime.server.close()
-        workers = ClusterExecutor(
+        executor = ClusterExecutor(
             self.cycle,
             self.config,
             self.open_workspace().runtime,
@@ -61,7 +72,6 @@ class ClusterRun(Run):
             self.stop,
             self._max_agents,
         )
-        self.callback(workers.close)
-        workers.discover()
-        self._executor = workers
-        return workers
+        self.callback(executor.close)
+        self._connected = _Connected(executor, executor.discover())
+        return self._connected

@@ -16,6 +16,7 @@ from orchestrator.cluster.coordinator.worker_registry import RemoteWorker, Worke
 from orchestrator.cluster.protocol import Handshake, Payload, RequestKind, RunSettings, WorkerProfile
 from orchestrator.cluster.temporal import TemporalConnection
 from orchestrator.core.config import Cluster
+from orchestrator.core.next_step import RoleModels
 from orchestrator.core.text import count
 from orchestrator.system.git.transport import Transport
 from orchestrator.system.threads import in_background
@@ -51,6 +52,15 @@ class WorkerAnswer:
     """None where the worker was lost."""
 
 
+@dataclass(frozen=True)
+class ClusterProfile:
+    """What the workers say of their OpenCode, in place of what a local run asks its own."""
+
+    role_models: RoleModels
+    unpriced: list[str]
+    needing_consent: list[str]
+
+
 class WorkerPool:
     """The workers of one run. With a transport, only workers that share its git remote are used."""
 
@@ -63,18 +73,20 @@ class WorkerPool:
         spending: WorkerSpending,
         tell: Callable[[str], None],
         stop: threading.Event,
+        max_agents: int | None,
     ) -> None:
+        """Without `max_agents`, every slot is used."""
         self._run_settings = run_settings
         self._transport = transport
         self._spending = spending
         self._tell = tell
         self._stop = stop
-        self._max_agents: int | None = None
+        self._max_agents = max_agents
         self._connection = TemporalConnection(settings, root, run_settings.queue)
         self._client = WorkerClient(self._connection, run_settings, transport, spending, stop)
         self._registry = WorkerRegistry(self._connection, tell, stop)
 
-    def discover(self, handshake: Handshake) -> list[WorkerProfile]:
+    def discover(self, handshake: Handshake) -> ClusterProfile:
         # However short, it goes through git: that shows which workers share our remote.
         payload = payloads.pack(self._transport, handshake.model_dump_json(), short=0)
         if self._transport:
@@ -85,13 +97,17 @@ class WorkerPool:
                 self._send_before_admission(worker, "handshake", self.new_key(), payload)
             )
 
-        return self._registry.discover(shake_hands)
+        profiles = self._registry.discover(shake_hands)
+        return ClusterProfile(
+            next(profile.role_models for profile in profiles if profile.role_models),
+            sorted({model for profile in profiles for model in profile.unpriced}),
+            sorted({tool for profile in profiles for tool in profile.needing_consent}),
+        )
 
-    def admit(self, trial: Callable[[RemoteWorker], None], max_agents: int | None) -> None:
-        """Start giving jobs to the workers that pass `trial`. Without `max_agents`, every slot is used."""
-        self._max_agents = max_agents
+    def admit(self, trial: Callable[[RemoteWorker], None]) -> None:
+        """Start giving jobs to the workers that pass `trial`."""
         listed = ", ".join(f"{w.name} ({count(w.slots, 'slot')})" for w in self._registry.admit(trial))
-        capped = f"; `jobs` allows {max_agents} at once" if self.slots < self._registry.slots else ""
+        capped = f"; `jobs` allows {self._max_agents} at once" if self.slots < self._registry.slots else ""
         self._tell(f"Workers: {listed}{capped}")
 
     @property

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
@@ -55,6 +56,9 @@ class RemoteWorker:
         return self.state == "new" and (alive or time.monotonic() - self.since < _GRACE_SECONDS)
 
 
+_ShakeHands = Callable[[RemoteWorker], WorkerProfile]
+
+
 class WorkerRegistry:
     """The workers of a run, which may come and go. Each passes a handshake and a trial before it gets jobs."""
 
@@ -66,14 +70,14 @@ class WorkerRegistry:
         self._stop = stop
         self._workers: dict[str, RemoteWorker] = {}
         self._trial: Callable[[RemoteWorker], None] | None = None
-        self._begun = False
+        self._polling: Future[None] | None = None
+        self._jobs_have_begun = False
         self._since = time.monotonic()
         self._changed = threading.Condition()
 
-    def discover(self, shake_hands: Callable[[RemoteWorker], WorkerProfile]) -> list[WorkerProfile]:
+    def discover(self, shake_hands: _ShakeHands) -> list[WorkerProfile]:
         """The profiles of the workers that are there now. `shake_hands` raises if a worker is silent or unfit."""
-        self._shake_hands = shake_hands
-        self._polling = in_background(self._poll_for_workers)
+        self._polling = in_background(lambda: self._poll_for_workers(shake_hands))
         return [each.profile for each in self._wait_until("connected") if each.profile]
 
     def admit(self, trial: Callable[[RemoteWorker], None]) -> list[RemoteWorker]:
@@ -82,7 +86,7 @@ class WorkerRegistry:
             self._trial = trial
             self._changed.notify_all()
             ready = self._wait_until("ready")
-            self._begun = True
+            self._jobs_have_begun = True
             for worker in self._in_state("unfit"):
                 self._say_unfit(worker)
         return ready
@@ -102,7 +106,7 @@ class WorkerRegistry:
 
     @contextmanager
     def reserve_best(
-        self, agent: bool, required_worker: str = "", preferred_worker: str = ""
+        self, agent: bool, required_worker: str, preferred_worker: str
     ) -> Iterator[RemoteWorker]:
         """Reserve the required worker if it is still there, or else one with a free slot."""
 
@@ -132,7 +136,7 @@ class WorkerRegistry:
         with self._changed:
             before = worker.state
             worker.state, worker.fault = "unfit" if fault else "silent", fault
-            if fault and before != "unfit" and self._begun and self._in_state("ready"):
+            if fault and before != "unfit" and self._jobs_have_begun and self._in_state("ready"):
                 self._say_unfit(worker)
             elif not fault and before == "ready":
                 self._tell(f"Worker {worker.name} is gone.")
@@ -155,17 +159,17 @@ class WorkerRegistry:
         began, told = time.monotonic(), False
         with self._changed:
             while True:
-                coming = any(each.may_answer_soon for each in self._workers.values())
-                coming |= state == "ready" and bool(self._in_state("connected"))
-                if (found := self._in_state(state)) and (self._begun or not coming):
+                joining = any(each.may_answer_soon for each in self._workers.values())
+                joining |= state == "ready" and bool(self._in_state("connected"))
+                if (found := self._in_state(state)) and (self._jobs_have_begun or not joining):
                     return found
                 waited, faults = time.monotonic() - began, self._faults()
-                away = any(each.profile for each in self._in_state("silent"))
-                if not coming and faults and not away:
+                may_return = any(each.profile for each in self._in_state("silent"))
+                if not joining and faults and not may_return:
                     raise Misconfigured("\n".join(faults))
-                if not coming and waited > self._connection.settings.timeout_seconds:
+                if not joining and waited > self._connection.settings.timeout_seconds:
                     raise Misconfigured("\n".join((*faults, self._no_worker_message())))
-                if not coming and not told and waited > _DISCOVERY_SECONDS:
+                if not joining and not told and waited > _DISCOVERY_SECONDS:
                     self._tell(f"Waiting for a worker at {self._connection.settings.address}…")
                     told = True
                 self._wait()
@@ -173,11 +177,11 @@ class WorkerRegistry:
     def _wait(self) -> None:
         if self._stop.is_set():
             raise Interrupted("Stopped.")
-        if self._polling.done():
-            self._polling.result()
+        if self._polling and self._polling.done():
+            self._polling.result()  # raises the error that ended it
         self._changed.wait(0.1)
 
-    def _poll_for_workers(self) -> None:
+    def _poll_for_workers(self, shake_hands: _ShakeHands) -> None:
         while not self._stop.is_set():
             identities = self._connection.pollers(DISCOVERY_QUEUE)
             with self._changed:
@@ -188,12 +192,12 @@ class WorkerRegistry:
                     due = worker.state in ("new", "silent") or (worker.state == "unfit" and restarted)
                     if due and worker.queue and not worker.joining:
                         worker.joining = True
-                        threading.Thread(target=self._join, args=(worker,), daemon=True).start()
+                        threading.Thread(target=self._join, args=(worker, shake_hands), daemon=True).start()
             self._stop.wait(_DISCOVERY_SECONDS)
 
-    def _join(self, worker: RemoteWorker) -> None:
+    def _join(self, worker: RemoteWorker, shake_hands: _ShakeHands) -> None:
         try:
-            profile = self._shake_hands(worker)
+            profile = shake_hands(worker)
             with self._changed:
                 worker.profile, worker.state, worker.fault = profile, "connected", None
                 self._changed.notify_all()
@@ -202,7 +206,7 @@ class WorkerRegistry:
             self._trial(worker)
             with self._changed:
                 worker.state = "ready"
-                if self._begun:
+                if self._jobs_have_begun:
                     self._tell(f"Worker {worker.name} has joined, with {count(worker.slots, 'slot')}.")
                 self._changed.notify_all()
         except (WorkerSilent, Interrupted):

@@ -22,8 +22,8 @@ from orchestrator.cluster.protocol import (
     WorkerRequest,
 )
 from orchestrator.cluster.worker import pre_push
-from orchestrator.cluster.worker.remote_budget import RemoteBudget
 from orchestrator.core.config import Config
+from orchestrator.core.dispatch import Dispatch
 from orchestrator.core.errors import Misconfigured
 from orchestrator.core.steps import AgentStep, Edited
 from orchestrator.core.text import one_line
@@ -62,14 +62,10 @@ class ReceivedJob:
     text: str
     transport: Transport | None
     stop: threading.Event
-    budget: RemoteBudget
+    budget_check: Callable[[], None]
+    """Asks the coordinator before each model request."""
     slot: Callable[[], AbstractContextManager[None]]
     tell: Callable[[str], None]
-
-    def budget_check(self, runtime: AgentRuntime) -> Callable[[], None]:
-        """The check that asks the coordinator before each model request of this job."""
-        self.budget.source = lambda: runtime.dispatches.get(self.request.key)
-        return self.budget.may_spend
 
 
 class _WorkerProject(Project):
@@ -125,6 +121,10 @@ class JobHandler(ABC, Generic[W]):
             self._open[1].runtime.models.require(models)
             return self._open[1]
 
+    def find_dispatch(self, key: str) -> Dispatch | None:
+        opened = self._open  # read without the lock, which is held while OpenCode starts
+        return opened[1].runtime.dispatches.get(key) if opened else None
+
     def shake_hands(self, run_settings: RunSettings, handshake: Handshake) -> WorkerProfile:
         with self._lock:
             runtime = self.environment(run_settings).runtime
@@ -160,7 +160,7 @@ class CycleJobHandler(JobHandler[Workspace]):
         return Workspace(self.project, config, registry.task_roles(), self.journal, sessions)
 
     def shake_hands(self, run_settings: RunSettings, handshake: Handshake) -> WorkerProfile:
-        if missing := set(handshake.hooks) - set(installed_hooks(Repository(self.project.root))):
+        if missing := set(handshake.hooks) - set(installed_hooks(self.repository)):
             raise Misconfigured(
                 f"its clone lacks the coordinator's commit hooks ({', '.join(sorted(missing))}), so work would "
                 "land unchecked. Install them there."
@@ -172,7 +172,7 @@ class CycleJobHandler(JobHandler[Workspace]):
         job = assignment.job.replace(ref_prefix=self.ref_prefix)
         model = [job.step.model] if isinstance(job.step, AgentStep) else []
         workspace = self.environment(received.request.run_settings, (*assignment.models, *model))
-        context = workspace.step_context(received.stop, received.budget_check(workspace.runtime))
+        context = workspace.step_context(received.stop, received.budget_check)
         for owner in workspace.pool.owners().intersection(assignment.released):
             workspace.pool.release(owner)
         with received.slot() if model else contextlib.nullcontext():
@@ -209,7 +209,7 @@ class EvalJobHandler(JobHandler[EvalJobRunner]):
         if isinstance(job, Trial):  # this clone has the answers too
             job = job.model_copy(update={"hidden": tuple(str(self.repository.root / p) for p in job.hidden)})
         runner = self.environment(received.request.run_settings, [job.model])
-        agents = runner.runtime.runner(received.stop, received.budget_check(runner.runtime))
+        agents = runner.runtime.runner(received.stop, received.budget_check)
         with received.slot():
             received.tell(f"eval {job.kind} {job.key[:8]}")
             outcome = runner.perform(agents, job, received.request.key)

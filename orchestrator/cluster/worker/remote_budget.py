@@ -23,19 +23,24 @@ class RemoteBudget:
     """One job's budget check, which also tells the coordinator what the job has spent."""
 
     def __init__(
-        self, connection: TemporalConnection, request: WorkerRequest, stop: threading.Event, name: str
+        self,
+        connection: TemporalConnection,
+        request: WorkerRequest,
+        find_dispatch: Callable[[str], Dispatch | None],
+        stop: threading.Event,
+        worker_name: str,
     ) -> None:
-        self.source: Callable[[], Dispatch | None] = lambda: None
-        """Gives the job's dispatch, once it has one."""
+        self._find_dispatch = find_dispatch
         self._connection = connection
         self._request = request
         self._stop = stop
-        self._name = name
-        self._granted: tuple[int | None, float] = None, 0.0
+        self._worker_name = worker_name
+        self._tokens_at_grant: int | None = None
+        self._grant_expires = 0.0
 
     def dispatch(self) -> Dispatch | None:
-        found = self.source()
-        return found and found.replace(worker=self._name)
+        found = self._find_dispatch(self._request.key)
+        return found and found.replace(worker=self._worker_name)
 
     def dispatch_summary(self) -> Dispatch | None:
         """The dispatch without its reply and its commands, which may be large."""
@@ -50,10 +55,10 @@ class RemoteBudget:
     def may_spend(self) -> None:
         if self._stop.is_set():
             raise Interrupted("Stopped.")
-        # No model request is made before the dispatch is on record. Each is checked several times, but asks once.
         if not (dispatch := self.dispatch_summary()):
-            return
-        if self._granted[0] == dispatch.usage.tokens and time.monotonic() < self._granted[1]:
+            return  # no model request is made before the dispatch is on record
+        # This is called several times for one model request, and the coordinator need be asked only once.
+        if self._tokens_at_grant == dispatch.usage.tokens and time.monotonic() < self._grant_expires:
             return
         deadline = time.monotonic() + self._request.run_settings.timeout
         while (answer := self._ask_coordinator(self._stop)) is None:
@@ -61,7 +66,7 @@ class RemoteBudget:
                 raise Interrupted("The coordinator does not answer.")
         if answer:
             raise RemoteError.model_validate_json(answer).error()
-        self._granted = dispatch.usage.tokens, time.monotonic() + _GRANT_SECONDS
+        self._tokens_at_grant, self._grant_expires = dispatch.usage.tokens, time.monotonic() + _GRANT_SECONDS
 
     def report_spending(self) -> None:
         """Tell the coordinator what was spent, when it will not read the response."""

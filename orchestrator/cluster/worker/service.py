@@ -51,7 +51,7 @@ class _ActiveRequest:
 
 
 class WorkerService:
-    """One worker process, which may serve several coordinators."""
+    """One worker process, which may serve several coordinators. Making one connects to Temporal."""
 
     def __init__(self, project: Project, config: Config, name: str, tell: Callable[[str], None]) -> None:
         """Only `cluster`, `jobs`, `sandbox`, `copy` and `mcp` are read from `config`. Requests bring the rest."""
@@ -70,11 +70,12 @@ class WorkerService:
         self._handlers: dict[str, JobHandler[Any]] = {}
         self._last_used: dict[str, tuple[RunSettings, float]] = {}
         self._shutting_down = False
+        identity = f"{self._queue}#{os.urandom(4).hex()}"
+        self._connection = TemporalConnection(config.cluster, Path(project.root), identity)
 
     def serve(self, stop: threading.Event, on_ready: Callable[[], None]) -> None:
         """Answer requests until `stop` is set."""
-        identity = f"{self._queue}#{os.urandom(4).hex()}"
-        self._connection = connection = TemporalConnection(self._settings, Path(self._project.root), identity)
+        connection = self._connection
         payloads.transport(self._repository, self._settings).require_remote()
         try:
             connection.serve(self._queue, self._answer)
@@ -112,13 +113,13 @@ class WorkerService:
             return WorkerResponse(failure=self._as_remote_error(error)).model_dump_json()
 
     def _perform(self, request: WorkerRequest, call: ReceivedActivity) -> WorkerResponse:
-        budget = RemoteBudget(self._connection, request, call.stop, self._name)
-        call.heartbeat = budget.heartbeat
         run_settings = request.run_settings
         if request.kind == "handshake":
             self._require_same_remote(request)
         answer, commits, failure = None, set[str](), None
         with self._exclusively(request, call.stop) as handler:
+            budget = RemoteBudget(self._connection, request, handler.find_dispatch, call.stop, self._name)
+            call.send_in_heartbeats(budget.heartbeat)
             transport = self._transport(run_settings, handler.refs)
             try:
                 text = payloads.unpack(transport, request.payload)
@@ -129,7 +130,7 @@ class WorkerService:
                 else:
                     slot = partial(self._slot, call.stop)
                     answer, commits = handler.perform(
-                        ReceivedJob(request, text, transport, call.stop, budget, slot, self._tell)
+                        ReceivedJob(request, text, transport, call.stop, budget.may_spend, slot, self._tell)
                     )
             except Exception as error:
                 failure = self._as_remote_error(error)
@@ -159,9 +160,8 @@ class WorkerService:
 
     def _require_same_remote(self, request: WorkerRequest) -> None:
         """Look for the handshake's commit. Comparing addresses or history would not do: both can mislead."""
-        if (transport := self._transport(request.run_settings)) and not transport.holds(
-            request.payload.wrapped or "-"
-        ):
+        transport = self._transport(request.run_settings)
+        if transport and not transport.holds(request.payload.wrapped or "-"):
             raise WrongRemote("it uses a different git remote.")
 
     def _shake_hands(
