@@ -14,7 +14,7 @@ VERSIONS = {"1": binary.PINNED, "2": "2.2.5"}
 API_KEY = {"type": "api", "key": "made-up-key"}
 OAUTH = {"type": "oauth", "access": "made-up-access", "refresh": "made-up-refresh", "expires": 4102444800000}
 
-# Models in the catalogues of both major versions, weakest first. A ChatGPT login can use these too.
+# Models in the catalogs of both major versions, weakest first. A ChatGPT login can use these too.
 LADDERS = {
     "anthropic": ["anthropic/claude-sonnet-4-6", "anthropic/claude-opus-4-6"],
     "openai": ["openai/gpt-6-luna", "openai/gpt-6-sol"],
@@ -51,7 +51,7 @@ def sign_in(model, programs, home, logins, unused=None):
 
     `unused` are further logins, for providers that no config mentions.
 
-    OpenCode runs without the launcher, since we read its catalogue from its own file. So the proxy is set for
+    OpenCode runs without the launcher, since we read its catalog from its own file. So the proxy is set for
     every program, and no package can be installed.
     """
     model.hosts |= _FIXED_HOSTS

@@ -175,7 +175,7 @@ class ModelCatalog:
                 top.ref.provider: [m.ref.name for m in propose_ladder(top, models)] for top in tops if top
             }
 
-        self._use_whole_catalogue()
+        self._use_whole_catalog()
         found = self._search(ladders)
         if len(found) > 1:
             raise ProviderNotChosen(found)
@@ -206,11 +206,11 @@ class ModelCatalog:
         return self._search(lambda listing: listing.models.get(ref.name))
 
     def _search(self, look: Callable[[ProviderListing], T]) -> T:
-        """What `look` finds. If that is nothing, try the whole catalogue, and wait for models to be discovered."""
+        """What `look` finds. If that is nothing, try the whole catalog, and wait for models to be discovered."""
         with self._lock:
             if found := look(self._list()):
                 return found
-            self._use_whole_catalogue()
+            self._use_whole_catalog()
             if self._discovery_ends is None:
                 wait = _DISCOVERY_SECONDS if self._server.client().loads_in_background else 0
                 self._discovery_ends = time.monotonic() + wait
@@ -229,12 +229,12 @@ class ModelCatalog:
                 if server.is_trimmed:
                     compaction = self._query(lambda client: client.compaction_model(server.idle))
                     if compaction and compaction.name not in listing.models:
-                        self._use_whole_catalogue()
+                        self._use_whole_catalog()
             return self._listing
 
-    def _use_whole_catalogue(self) -> None:
+    def _use_whole_catalog(self) -> None:
         with self._lock:
-            if self._server.use_whole_catalogue():
+            if self._server.use_whole_catalog():
                 self._listing = None
 
     def _query(self, question: Callable[[Client], T]) -> T:
@@ -242,8 +242,8 @@ class ModelCatalog:
         try:
             return question(self._server.client())
         except ServerError as error:
-            log.warning("Asking OpenCode again, with its own model catalogue, after: %s", error)
-            self._use_whole_catalogue()
+            log.warning("Asking OpenCode again, with its own model catalog, after: %s", error)
+            self._use_whole_catalog()
             time.sleep(0.3)
         while True:
             client = self._server.client()  # which gives up on a server that keeps dying

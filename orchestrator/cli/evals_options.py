@@ -47,7 +47,7 @@ agent_option = click.option(
 )
 alone_option = click.option("--alone", is_flag=True, help="Leave your other skills out of the listing.")
 yes_option = click.option(
-    "--yes", "waives", is_flag=True, help="Allow tools that your OpenCode always asks about."
+    "--yes", "has_consent", is_flag=True, help="Allow tools that your OpenCode always asks about."
 )
 workspace_option = click.option("--workspace", type=FOLDER, help="Where results go. Default: NAME-workspace.")
 budget_option = click.option("--budget", type=Amount(0), metavar="DOLLARS", help="Pause at this cost.")
@@ -92,7 +92,7 @@ def in_json(value: object) -> str:
 def options(given: dict[str, Any]) -> EvalOptions:
     """Removes the shared options from `given`, and returns them."""
 
-    if given.get("waives"):
+    if given.get("has_consent"):
         consent.require_human("`--yes`")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     model = given.pop("model", None) or ()

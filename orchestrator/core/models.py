@@ -7,7 +7,7 @@ from dataclasses import dataclass
 # Families that are known to be good at coding, for providers that sell many makers' models.
 _PREFERRED_FAMILIES = ("claude-opus", "gpt-sol")
 _PREFERRED_FAMILIES_BY_PROVIDER = {"azure": ("gpt-sol", "gpt")}
-# Made for other work, or too weak for ours. The catalogue has no field that says so.
+# Made for other work, or too weak for ours. The catalog has no field that says so.
 _UNSUITABLE_NAME = re.compile(r"guard|computer-use|deep-research|customtools|:free|-lite|-nano")
 _MIN_CONTEXT = 32_000
 _CURRENT_DAYS = 120
@@ -47,7 +47,7 @@ class ModelRef:
 
 @dataclass(frozen=True)
 class ModelInfo:
-    """What OpenCode's catalogue says about one model. Zero or empty means unknown."""
+    """What OpenCode's catalog says about one model. Zero or empty means unknown."""
 
     ref: ModelRef
     input_price: float = 0
@@ -148,7 +148,7 @@ def _suits(model: ModelInfo) -> bool:
 
 
 def _is_peer(model: ModelInfo, chosen: ModelInfo) -> bool:
-    """Whether the model has the same provider and, for a model of the catalogue, the same maker and region."""
+    """Whether the model has the same provider and, for a model of the catalog, the same maker and region."""
     same_maker = not chosen.family or _name_prefix(model) == _name_prefix(chosen)
     return model.ref.provider == chosen.ref.provider and same_maker
 

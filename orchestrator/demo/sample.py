@@ -25,9 +25,9 @@ _FILES = {
     "3": ("mdhtml/page.py", "tests/test_page.py"),
     "4": ("mdhtml/__main__.py", "tests/test_main.py"),
 }
-# Task 1 first forgets to escape, which its test catches. Task 2 mishandles CRLF, which only review
-# catches, and the small model takes three rounds to fail to put it right.
-_SLIPS = {"1": ("escape(text, quote=False)", "text"), "2": ("text.splitlines()", 'text.split("\\n")')}
+# Task 1 first forgets to escape, which its test catches. Task 2 mishandles CRLF, which only the review
+# catches. The small model fails to fix that in three rounds, so the large one takes over.
+_PLANTED_BUGS = {"1": ("escape(text, quote=False)", "text"), "2": ("text.splitlines()", 'text.split("\\n")')}
 _CRLF = {
     "severity": "important",
     "title": "Windows line ends merge paragraphs",
@@ -112,7 +112,7 @@ def _implement(request: Request, pace: float) -> Reply:
     code, test = _FILES[request.task]
     text = _text(code)
     if (request.task, request.round) == ("1", 0) or (request.task == "2" and request.model == "small"):
-        text = text.replace(*_SLIPS[request.task])
+        text = text.replace(*_PLANTED_BUGS[request.task])
     return Reply(calls=[write(code, text), write(test, _text(test))], seconds=pace)
 
 

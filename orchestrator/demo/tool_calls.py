@@ -6,8 +6,8 @@ from typing import Any
 
 from orchestrator.demo.exchange import Call
 from orchestrator.demo.formats import WireCall, new_id
+from orchestrator.opencode.tools import name_in
 
-_TOOL_NAMES_IN_V2 = {"bash": "shell", "task": "subagent"}
 _ARGUMENT_NAMES_IN_V2 = {"filePath": "path", "name": "id", "subagent_type": "agent"}
 _PATCH_TOOLS = ("apply_patch", "patch")
 
@@ -28,7 +28,7 @@ def translate(call: Call, offered: Mapping[str, Mapping[str, Any]]) -> WireCall:
 
 def _offered_name(tool: str, offered: Mapping[str, Any]) -> str:
     """OpenCode gives GPT models a patch tool in place of `write` and `edit`."""
-    others = _PATCH_TOOLS if tool in ("write", "edit") else (_TOOL_NAMES_IN_V2.get(tool, tool),)
+    others = _PATCH_TOOLS if tool in ("write", "edit") else (name_in(2, tool),)
     return next((name for name in (tool, *others) if name in offered), tool)
 
 

@@ -39,7 +39,7 @@ def improve(
             f"{results} is about {one_line(measured.skill_name)}, not {one_line(subject.name)}. "
             "Run `orchestrate eval trigger` on this skill."
         )
-    drafts.failures(measured.results)
+    drafts.require_failures(measured.results)  # before OpenCode is started
     attempts = drafts.read_history(history) if history else []
     with eval_run.opened("improve", str(subject.skill.folder), options, "1 rewrite") as running:
         return drafts.improve(running, subject, measured.description, measured.results, attempts, examples)
@@ -51,9 +51,9 @@ def optimize(
     settings: trigger.TriggerSettings,
     search: optimizer.SearchSettings,
     options: EvalOptions,
-    description: str | None = None,
-    output: Path | None = None,
-    report: Path | None = None,
+    description: str | None,
+    output: Path | None,
+    report: Path | None,
 ) -> optimizer.OptimizeResult:
     """`output` and `report` are written after every iteration."""
 

@@ -110,15 +110,11 @@ def compute(iteration: Iteration, skill_name: str | None = None, skill_path: str
     summary: dict[str, dict[str, Spread | str | None]] = {
         name: {measure: stats.spread(_values(rows, measure, name)) for measure in _MEASURES} for name in names
     }
-    pair = (
-        (names[0], next((name for name in names[1:] if name in BASELINES), names[1])) if names[1:] else None
-    )
-    if pair:
-        summary["delta"] = {
-            measure: formats.stored_delta.format(round(statistics.fmean(gains), 4) + 0.0) if gains else None
-            for measure, formats in _MEASURES.items()
-            for gains in [_gains(rows, measure, pair)]
-        }
+    pair = None
+    if len(names) > 1:
+        candidate, *others = names
+        pair = candidate, next((name for name in others if name in BASELINES), others[0])
+        summary["delta"] = {measure: _delta(rows, measure, pair) for measure in _MEASURES}
     wins = Counter(each.winner for one in iteration.evals for each in one.comparisons)
     notes = [
         *_notes_on_delta(rows, pair, wins),
@@ -225,6 +221,12 @@ def _gains(rows: Sequence[BenchmarkRow], measure: str, pair: tuple[str, str]) ->
     """The difference for each eval that has both sides, so that a hard eval with one side cannot skew it."""
     sides = ([_values(some, measure, name) for name in pair] for some in _by_eval(rows).values())
     return [statistics.fmean(new) - statistics.fmean(old) for new, old in sides if new and old]
+
+
+def _delta(rows: Sequence[BenchmarkRow], measure: str, pair: tuple[str, str]) -> str | None:
+    mean = stats.mean(_gains(rows, measure, pair))
+    # Adding zero turns -0.0 into 0.0.
+    return None if mean is None else _MEASURES[measure].stored_delta.format(mean + 0.0)
 
 
 def _notes_on_delta(

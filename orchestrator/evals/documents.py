@@ -46,7 +46,7 @@ MaybeText = Annotated[str, BeforeValidator(lambda value: "" if value is None els
 class Record(Value):
     """An object in one of these files."""
 
-    model_config = ConfigDict(allow_inf_nan=False, populate_by_name=True)
+    model_config = ConfigDict(allow_inf_nan=False)
 
 
 class CamelRecord(Record):

@@ -49,11 +49,11 @@ def improve(
     subject: SkillUnderTest,
     description: str,
     results: Sequence[QueryResult],
-    attempts: Sequence[EarlierDescription] = (),
-    examples: bool = True,
+    attempts: Sequence[EarlierDescription],
+    examples: bool,
 ) -> str:
     """Ask for a better description. The rewriter sees only these results, so it cannot learn the test queries."""
-    wrong = failures(results)
+    wrong = require_failures(results)
     rivals = [name for each in wrong if each.should_trigger for name in each.taken_by]
     facts: dict[str, JsonValue] = {
         "name": subject.name,
@@ -77,7 +77,7 @@ def improve(
     return roles.Rewrite.model_validate(eval_run.ask(role_job, "Rewriting").reply).description
 
 
-def failures(results: Sequence[QueryResult]) -> list[QueryResult]:
+def require_failures(results: Sequence[QueryResult]) -> list[QueryResult]:
     if wrong := [each for each in results if each.verdict is False]:
         return wrong
     raise Refused("No query failed in these results, so there is nothing to improve. Add harder queries.")

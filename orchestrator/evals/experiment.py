@@ -50,7 +50,7 @@ class Experiment:
     runs: int = 3
     agent: str = DEFAULT_AGENT
     seconds: float | None = None
-    waives: bool = False
+    has_consent: bool = False
     compare: bool = True
 
 
@@ -96,12 +96,7 @@ def run_experiment(eval_run: EvalRun, experiment: Experiment) -> Path:
         )
         run.outcome = outcome.model_copy(update={"error": _SAW_THE_SKILL}) if saw_the_skill else outcome
     graded = [run for run in runs if not run.outcome.error]
-    # Judges favour a position, so the sides take turns to come first, by task and by run.
-    pairs = [
-        _Pair((old, new) if (index % len(experiment.tasks) + new.number) % 2 else (new, old))
-        for index, (new, old) in enumerate(zip(runs[::2], runs[1::2], strict=True))
-        if experiment.compare and not (new.outcome.error or old.outcome.error)
-    ]
+    pairs = _pairs(runs, len(experiment.tasks)) if experiment.compare else []
     role_jobs = [
         *(_grading(eval_run.judge, run) for run in graded),
         *(_comparing(eval_run.judge, p) for p in pairs),
@@ -137,11 +132,11 @@ def _runs(model: str, experiment: Experiment, sides: Mapping[str, SkillCopy | No
         range(experiment.runs), experiment.tasks, sides.items()
     ):
         # Whether it loads unasked is measured by `eval trigger`.
-        order = f"Load the skill {copy.name} first, and use it for this.\n\n" if copy else ""
+        instruction = f"Load the skill {copy.name} first, and use it for this.\n\n" if copy else ""
         listed = "".join(f"\n- {path}" for path in task.files or ())
         trial = Trial(
             model=model,
-            prompt=order + task.prompt + (f"\n\nFiles:{listed}" if listed else ""),
+            prompt=instruction + task.prompt + (f"\n\nFiles:{listed}" if listed else ""),
             files=tuple(given),
             repeat=repeat,
             skill=copy.name if copy else experiment.subject.name,
@@ -149,11 +144,21 @@ def _runs(model: str, experiment: Experiment, sides: Mapping[str, SkillCopy | No
             agent=experiment.agent,
             goal="finish",
             seconds=experiment.seconds,
-            waives=experiment.waives,
+            has_consent=experiment.has_consent,
             hidden=(*experiment.subject.hidden(experiment.workspace), *map(str, experiment.hidden)),
         )
         runs.append(_Run(task, name, repeat + 1, trial))
     return runs
+
+
+def _pairs(runs: Sequence[_Run], task_count: int) -> list[_Pair]:
+    """The runs to compare. Judges favour a position, so the sides take turns to come first, by task and by run."""
+    pairs = []
+    for index, (new, old) in enumerate(zip(runs[::2], runs[1::2], strict=True)):
+        is_old_first = (index % task_count + new.number) % 2 == 1
+        if not (new.outcome.error or old.outcome.error):
+            pairs.append(_Pair((old, new) if is_old_first else (new, old)))
+    return pairs
 
 
 def _has_read_skill(transcript: str, subject: SkillUnderTest) -> bool:
@@ -252,7 +257,9 @@ def _write_run(folder: Path, run: _Run, judge: str) -> None:
         file.write(folder / "outputs")
     left_out = "".join(f"\n\n(Not kept, as a link or over the limit: {name})" for name in outcome.left_out)
     taken = {file.path.partition("/")[0].lower() for file in outcome.files}
-    name = next(name for n in itertools.count() if (name := f"{'_' * n}response.md") not in taken)
+    name = "response.md"
+    while name in taken:
+        name = f"_{name}"
     files.write_text(folder / "outputs" / name, outcome.text + left_out + "\n")
     files.write_text(folder / "transcript.md", outcome.transcript + "\n")
     if run.grades and run.grades.reply:

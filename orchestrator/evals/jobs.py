@@ -80,7 +80,8 @@ class _Job(Value):
     def key(self) -> str:
         """The same for the same work, on any machine."""
         text = (
-            self.model_dump_json(exclude={"skill_set", "hidden", "seconds", "waives"}) + self.skill_set.digest
+            self.model_dump_json(exclude={"skill_set", "hidden", "seconds", "has_consent"})
+            + self.skill_set.digest
         )
         return hashlib.sha256(text.encode()).hexdigest()[:32]
 
@@ -98,7 +99,7 @@ class Trial(_Job):
     patience: int | None = None
     """End the run once the agent has made this many tool calls without loading the skill."""
     seconds: float | None = None
-    waives: bool = False
+    has_consent: bool = False
     """Whether the user has allowed the tools that their OpenCode always asks about."""
     hidden: tuple[str, ...] = ()
     """Folders with answers in them, which the agent's shell may not read."""

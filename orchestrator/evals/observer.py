@@ -93,13 +93,13 @@ class TrialObserver:
     def _session_rules(self) -> list[Rule]:
         trial, project = self._trial, self._project
         tools = tools_always_asked_about(project.rules)
-        if tools and trial.goal != "load" and not trial.waives:
+        if tools and trial.goal != "load" and not trial.has_consent:
             raise RunPaused(
                 "permission",
                 f"Your OpenCode configuration asks before each use of {', '.join(tools)}, and nobody can answer "
                 "during an eval. Add --yes to allow that in the scratch projects.",
             )
-        consented = tools if trial.waives else []
+        consented = tools if trial.has_consent else []
         rules = unattended_rules(project.rules, consented, project.allowed_paths)
         for each in project.listed:
             if not (each.built_in or trial.plugins or each.path.is_relative_to(project.skills)):
@@ -110,7 +110,6 @@ class TrialObserver:
                         f"Your OpenCode configuration denies the skill {one_line(each.id)} to the agent {self.agent}, "
                         "so it could never load. Change `permission.skill`, or choose another agent with --agent."
                     )
-                rules.append(
-                    Rule(SKILL, each.id, "allow")
-                )  # by running the eval, the user has allowed this skill
+                # By running the eval, the user has allowed this skill.
+                rules.append(Rule(SKILL, each.id, "allow"))
         return rules

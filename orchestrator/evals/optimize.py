@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -17,6 +17,9 @@ from orchestrator.evals.subject import SkillUnderTest
 from orchestrator.evals.trigger import QueryResult, TriggerSettings
 
 WORTH_KEEPING = 0.8
+"""The pass rate on the test queries from which a description goes into the library."""
+_Side = Literal["train", "test"]
+_SIDES: tuple[_Side, ...] = ("train", "test")
 
 
 @dataclass(frozen=True)
@@ -46,13 +49,19 @@ class OptimizeIteration(Record):
 
     @classmethod
     def of(cls, number: int, description: str, train: list[QueryResult], test: list[QueryResult]) -> Self:
-        fields: dict[str, object] = {"iteration": number, "description": description}
-        for side, results in (("train", train), ("test", test)):
-            if results:
-                summary = trigger.summarise(results)
-                fields[f"{side}_passed"], fields[f"{side}_failed"] = summary.passed, summary.failed
-                fields[f"{side}_total"], fields[f"{side}_results"] = summary.passed + summary.failed, results
-        return cls.model_validate(fields)
+        on_train, on_test = trigger.summarise(train), trigger.summarise(test)
+        return cls(
+            iteration=number,
+            description=description,
+            train_passed=on_train.passed,
+            train_failed=on_train.failed,
+            train_total=on_train.passed + on_train.failed,
+            train_results=train,
+            test_passed=on_test.passed if test else None,
+            test_failed=on_test.failed if test else None,
+            test_total=on_test.passed + on_test.failed if test else None,
+            test_results=test or None,
+        )
 
     @property
     def train_score(self) -> str:
@@ -62,9 +71,12 @@ class OptimizeIteration(Record):
     def test_score(self) -> str | None:
         return f"{self.test_passed}/{self.test_total}" if self.test_total else None
 
-    def undecided(self, side: str) -> int:
-        """How many of the `train` or `test` queries errors left without a verdict."""
-        return len([each for each in getattr(self, f"{side}_results") or () if each.verdict is None])
+    def results(self, side: _Side) -> list[QueryResult]:
+        return self.train_results if side == "train" else self.test_results or []
+
+    def undecided(self, side: _Side) -> int:
+        """How many queries have no verdict, because all their runs ended in errors."""
+        return sum(each.verdict is None for each in self.results(side))
 
     @property
     def rate(self) -> Rate | None:
@@ -105,10 +117,10 @@ def optimize(
     listed: Sequence[Query],
     settings: TriggerSettings,
     search: SearchSettings,
-    description: str | None = None,
-    each_time: Callable[[OptimizeResult], None] = lambda result: None,
+    description: str | None,
+    on_iteration: Callable[[OptimizeResult], None],
 ) -> OptimizeResult:
-    """`each_time` gets the result so far after every iteration."""
+    """`on_iteration` is given the result so far."""
     train, test = queries.split(listed, search.holdout, search.seed)
     description = subject.skill.description if description is None else description
     if search.library:
@@ -134,7 +146,7 @@ def optimize(
         if not latest.train_failed:
             reason = "all_passed"
         result = _so_far(subject, search, history, warnings, reason)
-        each_time(result)
+        on_iteration(result)
         if reason:
             break
         attempts = [
@@ -147,7 +159,8 @@ def optimize(
             eval_run, subject, description, latest.train_results, attempts, search.library
         )
         if any(each.description == description for each in history):
-            each_time(result := result.model_copy(update={"exit_reason": "no_new_description"}))
+            result = _so_far(subject, search, history, warnings, "no_new_description")
+            on_iteration(result)
             break
     if search.library and test and (rate := result.best.rate) and rate.value >= WORTH_KEEPING:
         entry = library.LibraryEntry(
@@ -189,24 +202,24 @@ def why_best(result: OptimizeResult) -> str:
 
 
 def _undecided(history: Sequence[OptimizeIteration]) -> set[str]:
-    results = (result for each in history for result in (*each.train_results, *(each.test_results or ())))
+    results = (result for each in history for side in _SIDES for result in each.results(side))
     return {result.query for result in results if result.verdict is None}
 
 
 def _passes(iteration: OptimizeIteration, undecided: set[str]) -> tuple[int, int]:
     """How many test and training queries pass. A query that is undecided in one iteration counts in none."""
 
-    def passes(results: Sequence[QueryResult]) -> int:
-        return len([each for each in results if each.verdict and each.query not in undecided])
+    def passes(side: _Side) -> int:
+        return sum(1 for each in iteration.results(side) if each.verdict and each.query not in undecided)
 
-    return passes(iteration.test_results or ()), passes(iteration.train_results)
+    return passes("test"), passes("train")
 
 
 def report_page(result: OptimizeResult, name: str | None = None, refresh: bool = False) -> str:
     """With `refresh`, the page loads itself again every few seconds."""
     sides = {}
-    for side in ("train", "test"):
-        columns = [{r.query: r for r in getattr(each, f"{side}_results") or ()} for each in result.history]
+    for side in _SIDES:
+        columns = [{r.query: r for r in each.results(side)} for each in result.history]
         asked = {query: each.should_trigger for column in columns for query, each in column.items()}
         sides[side] = [(query, should, [c.get(query) for c in columns]) for query, should in asked.items()]
     return pages.render(
@@ -245,7 +258,7 @@ def _so_far(
         iterations_run=len(history),
         holdout=search.holdout,
         train_size=len(best.train_results),
-        test_size=len(best.test_results or ()),
+        test_size=len(best.results("test")),
         history=history,
         warnings=warnings,
     )

@@ -67,12 +67,12 @@ class ShownFile:
 
 def prepare(
     folder: Path,
-    skill_name: str | None = None,
-    previous: Path | None = None,
-    benchmark_path: Path | None = None,
-    allow_partial: bool = False,
+    skill_name: str | None,
+    previous: Path | None,
+    benchmark_path: Path | None,
+    allow_partial: bool,
 ) -> ReviewSource:
-    """Checks all that the page will read, and makes the benchmark if there is none."""
+    """Reads all that the page will, so that a damaged file is refused now, and makes the benchmark if there is none."""
     iteration = workspace.read(folder)
     if not allow_partial and (unpaired := iteration.unpaired()):
         listed = "".join(f"\n  {each}" for each in unpaired)
@@ -85,9 +85,10 @@ def prepare(
     elif any(run.grading for each in iteration.evals for run in each.runs):
         benchmark.write(benchmark.compute(iteration, skill_name), path)
     previous = workspace.read(previous).folder if previous else iteration.previous()
-    for each in filter(None, (iteration.folder, previous)):
-        workspace.read(each)
-        feedback(each)
+    feedback(iteration.folder)
+    if previous:
+        workspace.read(previous)
+        feedback(previous)
     return ReviewSource(
         folder=iteration.folder,
         skill_name=skill_name,

@@ -114,8 +114,9 @@ class ScratchProjectPool:
             yield project
         finally:
             with self._lock:
-                self._idle += [] if project.is_dirty else [(kind, project)]
                 stale = [project] if project.is_dirty else []
+                if not project.is_dirty:
+                    self._idle.append((kind, project))
                 while len(self._idle) > self._most_idle:
                     stale.append(self._idle.pop(0)[1])
             for each in stale:

@@ -54,11 +54,11 @@ class SkillUnderTest:
     def workspace(self) -> Path:
         """The folder for results. It is never beside an installed skill, where OpenCode would scan it for skills."""
         name = f"{names.canonical(self.name) or 'skill'}-workspace"
-        if self._installed():
+        if self._installed_scope():
             return Path(locate(str(self.catalog.folder)).skillful("evals", name))
         return self.skill.folder.parent / name
 
-    def make_workspace(self, workspace: Path | None = None) -> Path:
+    def make_workspace(self, workspace: Path | None) -> Path:
         """The workspace, made if need be. A new one is private to the user, and ignored by git."""
         workspace = workspace or self.workspace
         if files.is_inside(workspace, self.skill.folder):
@@ -87,15 +87,14 @@ class SkillUnderTest:
         return _copy(self.skill, *copies)
 
     def rivals(self) -> list[Skill]:
-        return rivals(self.catalog, self.name, bundled=self._installed() == "bundled")
+        return rivals(self.catalog, self.name, bundled=self._installed_scope() == "bundled")
 
     def skill_set(self, description: str | None = None, whole: bool = True, alone: bool = False) -> SkillSet:
         return to_skill_set(
             [self.copy(description, whole), *map(shortened_copy, [] if alone else self.rivals())]
         )
 
-    def _installed(self) -> str | None:
-        """Its scope, if it is installed."""
+    def _installed_scope(self) -> str | None:
         real = os.path.realpath(self.skill.path)
         return next(
             (s.scope for s in self.catalog.copies_of(self.name) if os.path.realpath(s.path) == real), None

@@ -33,7 +33,7 @@ class TriggerSettings:
     stop_early: bool = True
     alone: bool = False
     """Leave the user's other skills out."""
-    waives: bool = False
+    has_consent: bool = False
 
 
 class QueryResult(Record):
@@ -107,7 +107,7 @@ def measure(
         goal="load" if settings.stop_early else "answer",
         patience=settings.patience,
         seconds=settings.seconds,
-        waives=settings.waives,
+        has_consent=settings.has_consent,
         hidden=subject.hidden(),
     )
     trials = [

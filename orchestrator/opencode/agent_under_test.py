@@ -48,11 +48,11 @@ class AgentToolCall:
 
     def loads(self, skill: ListedSkill, directory: Path) -> bool:
         """Reading a SKILL.md counts as loading it."""
-        if self.tool == "skill":
+        if self.tool == tools.SKILL:
             return self.subject == skill.id
         if self.tool == "read":
             return os.path.normpath(directory / self.subject) == str(skill.path)
-        return self.tool == "bash" and str(skill.path) in self.subject
+        return self.tool == tools.SHELL and str(skill.path) in self.subject
 
 
 def eval_launch_options(folder: Path, name: str, plugins: Sequence[str]) -> dict[str, Any]:

@@ -50,7 +50,7 @@ class HttpConnection:
         """Each event's JSON, undecoded since most are of no interest. Ends when the server does."""
         try:
             with self._http.stream("GET", path, timeout=None) as response:
-                pending = b""
+                pending = b""  # `iter_lines` would also split at U+2028, which JSON leaves unescaped
                 for chunk in response.iter_raw():
                     *lines, pending = (pending + chunk).split(b"\n")
                     yield from (

@@ -31,6 +31,10 @@ class Defect:
     cause: str
     remedy: str
 
+    @property
+    def message(self) -> str:
+        return f"{self.cause} {self.remedy}"
+
 
 class SkillLoadError(Refused):
     """OpenCode would drop this file, or it is past one of our limits."""
@@ -143,7 +147,7 @@ def split(text: str) -> SkillDocument:
     lines = re.split(r"\r?\n", fenced[1]) if fenced else []
     quoted = [_as_block(line) for line in lines]
     if not fenced or quoted == lines:
-        raise SkillLoadError(first.line, first.cause, first.remedy)
+        raise SkillLoadError(*astuple(first))
     try:
         document = _split(text.replace(fenced[1], "\n".join(quoted), 1))
     except SkillLoadError as error:
@@ -186,9 +190,7 @@ def _split(text: str) -> SkillDocument:
     if not isinstance(fields, dict):
         raise SkillLoadError(1, "The front matter holds no `key: value` lines.", _ADD_FRONT_MATTER)
     body = text[end + 4 :].removeprefix("\r").removeprefix("\n") if end >= 0 else ""
-    return SkillDocument(
-        fields, header, body, end >= 0, _defect(tolerated[0], matter, True) if tolerated else None
-    )
+    return SkillDocument(fields, header, body, end >= 0, _defect(tolerated[0], matter) if tolerated else None)
 
 
 def _fields(language: str, matter: str) -> tuple[object, list[js_yaml.YamlError]]:
@@ -205,20 +207,10 @@ def _fields(language: str, matter: str) -> tuple[object, list[js_yaml.YamlError]
         raise SkillLoadError(1, "The front matter is not valid JSON.", "Write it as YAML.") from None
 
 
-def _defect(error: js_yaml.YamlError, matter: str, closed: bool) -> Defect:
-    cause = f"The front matter is not valid YAML: {error}."
-    return Defect(error.line + 2, cause, _remedy(str(error), matter, closed))
-
-
-def _remedy(reason: str, matter: str, closed: bool) -> str:
+def _defect(error: js_yaml.YamlError, matter: str, closed: bool = True) -> Defect:
+    remedy = error.remedy
     if not closed:
-        return "Close the front matter with a `---` line."
-    if re.search("^\xa0|:\xa0", matter, re.MULTILINE):
-        return "Replace the no-break spaces (U+00A0) in it with plain ones."
-    if "a tab" in reason:
-        return "Indent with spaces."
-    if "repeated" in reason:
-        return "Keep one of the two."
-    if "control character" in reason or "null byte" in reason:
-        return "Delete that character."
-    return "Put the whole value in single quotes, doubling any inside it, and indent lines that continue it."
+        remedy = "Close the front matter with a `---` line."
+    elif re.search("^\xa0|:\xa0", matter, re.MULTILINE):
+        remedy = "Replace the no-break spaces (U+00A0) in it with plain ones."
+    return Defect(error.line + 2, f"The front matter is not valid YAML: {error}.", remedy)

@@ -16,13 +16,16 @@ DEPTH_LIMIT = 50
 VALUE_LIMIT = 50_000
 _TOLERATED_LIMIT = 50
 _TOO_DEEP = f"it is nested more than {DEPTH_LIMIT} levels deep"
+_QUOTE_IT = "Put the whole value in single quotes, doubling any inside it, and indent lines that continue it."
+_DELETE_IT = "Delete that character."
 
 
 class YamlError(Exception):
     """Text that js-yaml would refuse, with the line of the error."""
 
-    def __init__(self, reason: str, line: int) -> None:
+    def __init__(self, reason: str, line: int, remedy: str = _QUOTE_IT) -> None:
         super().__init__(reason)
+        self.remedy = remedy
         self.line = line
         """Counted from 0."""
 
@@ -90,7 +93,7 @@ def load(text: str) -> object:
 def read(text: str) -> tuple[object, list[YamlError]]:
     """The document, and the errors in it that js-yaml lets pass."""
     if "\0" in text:
-        raise YamlError("it holds a null byte", text.count("\n", 0, text.index("\0")))
+        raise YamlError("it holds a null byte", text.count("\n", 0, text.index("\0")), _DELETE_IT)
     # js-yaml ends the text with a line break, which a final block scalar keeps.
     text = text.removeprefix("\ufeff") + ("" if text.endswith(("\n", "\r")) else "\n")
     text = _AWKWARD.sub(lambda found: found[0] if found[0] == "\\\\" else _move(found[0]), text)
@@ -165,15 +168,17 @@ def _explain(text: str, error: yaml.MarkedYAMLError) -> YamlError:
     opened = error.context or ""
     late = "simple key" in opened or "flow" in opened or "end of stream" in (error.problem or "")
     mark = error.context_mark if late and error.context_mark else error.problem_mark
-    reason = error.problem or "it cannot be read"
+    line, reason = min(mark.line, text.count("\n") - 1), error.problem or "it cannot be read"
     if text.startswith("\t", error.problem_mark.index):
-        reason = "a tab stands where only spaces may"
+        return YamlError("a tab stands where only spaces may", line, "Indent with spaces.")
     if "nesting depth" in reason:  # newer libyaml looks far enough ahead to hit its own limit first
         return YamlLimitError(_TOO_DEEP, mark.line)
-    return YamlError(_PLAIN_REASONS.get(reason, reason), min(mark.line, text.count("\n") - 1))
+    return YamlError(_PLAIN_REASONS.get(reason, reason), line)
 
 
 class _Builder:
+    """Builds values from libyaml's events, by js-yaml's rules."""
+
     def __init__(self, text: str) -> None:
         self._text = text
         self._events: Iterator[Any] = iter(yaml.CBaseLoader(text).get_event, None)
@@ -235,7 +240,7 @@ class _Builder:
                         raise YamlError("only a mapping can be merged with <<", _line(event))
                     merged = source | merged
             elif key in own:
-                raise YamlError(f"the key {key} is repeated", _line(event))
+                raise YamlError(f"the key {key} is repeated", _line(event), "Keep one of the two.")
             else:
                 own[key] = value
         return merged | own
@@ -258,7 +263,7 @@ class _Builder:
         text: str = event.value
         moved = "".join(chr(ord(each) - _PRIVATE) for each in _MOVED.findall(text))
         if bad := (_BAD_IN_QUOTES if event.style in ('"', "'") else _BAD_ELSEWHERE).search(moved):
-            raise YamlError(f"it holds the control character U+{ord(bad[0]):04X}", _line(event))
+            raise YamlError(f"it holds the control character U+{ord(bad[0]):04X}", _line(event), _DELETE_IT)
         if event.style == '"':
             text = _MOVED_ESCAPE.sub(lambda found: chr(int(found[1], 16)), text)
         text = _MOVED.sub(lambda found: chr(ord(found[0]) - _PRIVATE), text)

@@ -11,12 +11,12 @@ from typing import Any
 
 from orchestrator.core.models import ModelRef
 from orchestrator.opencode import binary as binaries
-from orchestrator.opencode import catalogue, config_mirror, frontmatter, user_config, user_data
+from orchestrator.opencode import config_mirror, frontmatter, model_catalog, user_config, user_data
 from orchestrator.opencode.binary import Binary
 from orchestrator.system import diagnostic_log, files
 
-OURS = "ORCHESTRATE_GUARD"
-"""Set in servers that we start, and nowhere else."""
+GUARD_VARIABLE = "ORCHESTRATE_GUARD"
+"""Gives the guard plugin our socket. It is set in servers that we start, and nowhere else."""
 _GUARD = Path(__file__).with_name("guard")
 _SINGLE_REFRESH = Path(__file__).with_name("single_refresh.js")
 # Formatters and language servers run a worktree's own code, inside the server and so outside the sandbox.
@@ -76,20 +76,20 @@ def key_variables(project: Path) -> set[str]:
     return {name for name in named if not re.fullmatch("HOME|PATH|USER|PWD|SHELL|XDG_.*", name)}
 
 
-def trimmed_catalogue(binary: Binary, launch: Launch) -> dict[str, Any] | None:
-    """The model catalogue with only the providers in use. None if OpenCode is to use its own."""
+def trimmed_catalog(binary: Binary, launch: Launch) -> dict[str, Any] | None:
+    """The model catalog with only the providers in use. None if OpenCode is to use its own."""
     if binary.major > 1 or not launch.models:
         return None
     config = user_config.load(launch.project, launch.project)
     compaction = config.get("agent", {}).get("compaction", {}).get("model")
     providers = {ModelRef.parse(name).provider for name in (*launch.models, compaction) if name}
-    return catalogue.trimmed(binary, providers, config.get("provider", {}))
+    return model_catalog.trimmed(binary, providers, config.get("provider", {}))
 
 
 def environment(
     binary: Binary, launch: Launch, private: Path, models: dict[str, Any] | None
 ) -> dict[str, str]:
-    """The server's variables. `models` is a trimmed catalogue. Files that they name go in `private`."""
+    """The server's variables. `models` is a trimmed catalog. Files that they name go in `private`."""
     config = _config(binary, launch, private)
     env = {
         **_SWITCHES,
@@ -162,7 +162,7 @@ def _plugins(binary: Binary, launch: Launch) -> list[str]:
 
 
 def _providers_to_disable(launch: Launch, models: dict[str, Any]) -> list[str]:
-    """OpenCode loads every stored login that is not disabled, and fails on one that the catalogue lacks."""
+    """OpenCode loads every stored login that is not disabled, and fails on one that the catalog lacks."""
     in_use = {*models, *(ModelRef.parse(name).provider for name in launch.models or ())}
     unused = user_data.auth_file_logins().keys() - in_use
     return [*user_config.load(launch.project, launch.project).get("disabled_providers", []), *sorted(unused)]

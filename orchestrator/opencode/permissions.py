@@ -85,7 +85,7 @@ def session_rules(
 ) -> list[Rule]:
     """The rules that allow only `tools`. A session's rules beat the user's, so theirs are repeated after ours.
 
-    `waived` are the tools whose blanket `ask` the user has answered for this cycle.
+    `consented` are the tools whose blanket `ask` the user has answered for this cycle.
     """
     rules = [
         Rule("*", "*", "deny"),
@@ -97,8 +97,8 @@ def session_rules(
         for rule in user_rules:
             if fnmatchcase(tool, rule.permission) or fnmatchcase(rule.permission, tool):
                 name = rule.permission if fnmatchcase(rule.permission, tool) else tool
-                lifted = tool in consented and (rule.pattern, rule.action) == ("*", "ask")
-                rules.append(Rule(name, rule.pattern, "allow" if lifted else rule.action))
+                is_answered = tool in consented and (rule.pattern, rule.action) == ("*", "ask")
+                rules.append(Rule(name, rule.pattern, "allow" if is_answered else rule.action))
     return rules + [
         Rule(OUTSIDE_PROJECT, f"{f}/*", "allow") for f in (allowed_paths.scratch, *allowed_paths.readable)
     ]

@@ -17,7 +17,7 @@ from orchestrator.core.text import clip, one_line
 from orchestrator.opencode import launch as launching
 from orchestrator.opencode.binary import Binary, user_command
 from orchestrator.opencode.client import Client, PermissionRequest, Retry
-from orchestrator.opencode.hooks import GuardServer, SessionWatcher
+from orchestrator.opencode.guard_server import GuardServer, SessionWatcher
 from orchestrator.system import diagnostic_log
 from orchestrator.system.processes import ManagedProcess
 
@@ -42,7 +42,7 @@ class Server:
         """An empty directory, for requests that concern no worktree."""
         self.idle.mkdir(exist_ok=True)
         self._launch = launch
-        self._catalogue = launching.trimmed_catalogue(binary, launch)
+        self._catalog = launching.trimmed_catalog(binary, launch)
         self._private = private
         self._watchers: dict[str, SessionWatcher] = {}
         self._guard = GuardServer(self._watcher, mask, launch.lean_tools, private)
@@ -99,13 +99,13 @@ class Server:
         """Kill what an agent left running in its directory."""
         self._process.kill_within(directory)
 
-    def use_whole_catalogue(self) -> bool:
-        """If the model catalogue was trimmed, start again with OpenCode's own. Returns whether it did."""
+    def use_whole_catalog(self) -> bool:
+        """If the model catalog was trimmed, start again with OpenCode's own. Returns whether it did."""
         with self._lock:
-            if self._catalogue is None:
+            if self._catalog is None:
                 return False
-            log.info("Starting OpenCode again with its whole model catalogue.")
-            self._catalogue = None
+            log.info("Starting OpenCode again with its whole model catalog.")
+            self._catalog = None
             self._process.stop()
             self._spawn()
             return True
@@ -113,7 +113,7 @@ class Server:
     @property
     def is_trimmed(self) -> bool:
         """Whether the server knows only the providers that it was started for."""
-        return self._catalogue is not None
+        return self._catalog is not None
 
     def close(self) -> None:
         self._closed = True
@@ -124,10 +124,13 @@ class Server:
         self._client: Client | None = None
         self._guard.guarded.clear()
         self._password = secrets.token_urlsafe(24)
-        env = launching.environment(self.binary, self._launch, self._private, self._catalogue)
+        env = launching.environment(self.binary, self._launch, self._private, self._catalog)
         self.database = env.get("OPENCODE_DB", "")
         env |= dict.fromkeys(("OPENCODE_SERVER_PASSWORD", "OPENCODE_PASSWORD"), self._password)
-        env |= {launching.OURS: self._guard.path, f"{launching.OURS}_TOKEN": self._guard.token}
+        env |= {
+            launching.GUARD_VARIABLE: self._guard.path,
+            f"{launching.GUARD_VARIABLE}_TOKEN": self._guard.token,
+        }
         # With `--port 0`, 1.x takes 4096, which the user's own OpenCode expects to be free.
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = str(probe.getsockname()[1])
@@ -185,8 +188,8 @@ class Server:
                 f"The OpenCode server keeps exiting. It last printed:\n{self._output()}",
                 advice.resume(f"Check that `{user_command()}` itself starts"),
             )
-        if not self._client:  # it never came up, and the trimmed catalogue may be why
-            self._catalogue = None
+        if not self._client:  # it never came up, and the trimmed catalog may be why
+            self._catalog = None
         self._spawn()
 
     def _output(self) -> str:

@@ -73,9 +73,12 @@ def project_files(folder: Path, root: Path) -> list[Path]:
 def user_files() -> list[Path]:
     """The config files that apply in every project, weakest first."""
     extra = os.environ.get("OPENCODE_CONFIG_DIR")
-    named = [global_folder() / "config.json", Path(os.environ.get("OPENCODE_CONFIG", ""))]
-    files = [named[0], *_existing([global_folder()]), named[1]]
-    files += _existing([Path.home() / PROJECT_FOLDER, *([Path(extra)] if extra else [])])
+    files = [
+        global_folder() / "config.json",
+        *_existing([global_folder()]),
+        Path(os.environ.get("OPENCODE_CONFIG", "")),
+        *_existing([Path.home() / PROJECT_FOLDER, *([Path(extra)] if extra else [])]),
+    ]
     return [file for file in files if file.is_file()]
 
 

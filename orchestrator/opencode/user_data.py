@@ -48,7 +48,7 @@ def recent_models() -> list[ModelRef]:
     return picked
 
 
-def downloaded_catalogue() -> Path:
+def downloaded_catalog() -> Path:
     return _folder("XDG_CACHE_HOME", ".cache") / "models.json"
 
 

@@ -38,9 +38,8 @@ def batches(plan: Plan, done: Collection[str] = ()) -> list[Batch]:
     """Every task once, prerequisites first. A finished task is alone in its batch and waits for nothing."""
     tasks = plan.tasks
     place = {task.id: position for position, task in enumerate(tasks)}
-    finished = {place[name] for name in done if name in place} | {
-        place[t.id] for t in tasks if t.status != "open"
-    }
+    finished = {place[task.id] for task in tasks if task.status != "open"}
+    finished.update(place[name] for name in done if name in place)
     direct = [[place[name] for name in task.depends_on] for task in tasks]
     sequence = algorithms.topological(direct)
     needs = _needs_across_finished(direct, sequence, finished)
@@ -52,25 +51,25 @@ def batches(plan: Plan, done: Collection[str] = ()) -> list[Batch]:
         if not is_taken:
             groups += group_run(tasks, list(run), needs)
     # Link each group in a cycle. Its component then also holds any task that must run between its members.
-    tied = [set(each) for each in needs]
+    linked = [set(each) for each in needs]
     for group in groups:
         for index, position in enumerate(group):
-            tied[position].add(group[index - 1])
-    merged = algorithms.components(tied)
-    home = {position: index for index, group in enumerate(merged) for position in group}
-    between = [
-        {home[n] for position in group for n in needs[position]} - {index}
+            linked[position].add(group[index - 1])
+    merged = algorithms.components(linked)
+    batch_of = {position: index for index, group in enumerate(merged) for position in group}
+    batch_needs = [
+        {batch_of[n] for position in group for n in needs[position]} - {index}
         for index, group in enumerate(merged)
     ]
-    final = {index: rank for rank, index in enumerate(algorithms.topological(between))}
-    step = {position: rank for rank, position in enumerate(sequence)}
+    batch_rank = {index: rank for rank, index in enumerate(algorithms.topological(batch_needs))}
+    task_rank = {position: rank for rank, position in enumerate(sequence)}
     return [
         Batch(
-            tuple(tasks[position] for position in sorted(merged[index], key=step.__getitem__)),
-            tuple(sorted(final[other] for other in between[index])),
+            tuple(tasks[position] for position in sorted(merged[index], key=task_rank.__getitem__)),
+            tuple(sorted(batch_rank[other] for other in batch_needs[index])),
             merged[index][0] in finished,
         )
-        for index in final
+        for index in batch_rank
     ]
 
 

@@ -10,7 +10,7 @@ from itertools import groupby
 from orchestrator.core.errors import Refused
 from orchestrator.core.text import one_line
 from orchestrator.plans import reader
-from orchestrator.plans.parse import formats, markdown
+from orchestrator.plans.parse import formats, markdown, preamble
 from orchestrator.plans.parse.source import PlanSource
 
 MAX_CHARACTERS = 200_000
@@ -29,7 +29,7 @@ def source_text(text: str, name: str) -> str:
     if plan and (formats.is_json(source.text) or not source.text):
         still_open = [task for task in plan.tasks if task.status == "open"]
         sections = dict.fromkeys(section.text for task in still_open for section in task.sections)
-        parts = [plan.constraints.partition("\n\n")[2], *sections]
+        parts = [preamble.without_introduction(plan.constraints), *sections]
         for task in still_open:
             needs = ", ".join(task.depends_on) if task.states_dependencies else ""
             heading, _, rest = task.body.partition("\n")
@@ -124,9 +124,8 @@ def _content(lines: Iterable[markdown.Line]) -> dict[int, str]:
         is_label = re.fullmatch(r"\*\*[^*]++\*\*:?", line.text.strip())
         has_text_below = below and not 0 < below.level <= line.level
         if line.level and not has_text_below:
-            found[line.number] = _words(line.content.partition(":")[2].partition("(")[0]) or _words(
-                line.content
-            )
+            title = line.content.partition(":")[2].partition("(")[0]
+            found[line.number] = _words(title) or _words(line.content)
         elif not line.level and not (is_label and below):
             found[line.number] = _words(line.content or markdown.BULLET.sub("", line.text, 1))
     return {number: words for number, words in found.items() if words}

@@ -51,7 +51,7 @@ def added_ticks(before: PlanSource, after: PlanSource, name: str, now: str) -> s
         (task.id, task.title) for task in _tasks(before, name) if task.id in done and task.status == "open"
     }
     expected = ticked(before, name, added, now)
-    # What a new GSD summary says is of no account.
+    # The text of a new GSD summary does not matter.
     beside = {
         file: text if file in before.beside else after.beside.get(file)
         for file, text in expected.beside.items()

@@ -21,7 +21,7 @@ class BrokenSkill:
     defect: Defect
 
     def __str__(self) -> str:
-        return f"{self.path}:{self.defect.line}: {self.defect.cause} {self.defect.remedy}"
+        return f"{self.path}:{self.defect.line}: {self.defect.message}"
 
 
 class Catalog:
@@ -34,15 +34,15 @@ class Catalog:
         """Every skill that loads, including shadowed and denied ones, in order of precedence."""
         self.broken: list[BrokenSkill] = []
         self._locations, self._rules = self._settings()
-        scanner = scan.SkillScanner()
+        scanner, file_stamps = scan.SkillScanner(), {}
         for location in self._locations:
             for path in scanner.find(str(location.folder), hidden=location.hidden):
-                scanner.stamps[path] = scan.stamp(path)
+                file_stamps[path] = scan.stamp(path)
                 try:
                     self.copies.append(Skill.load(Path(path), location))
                 except SkillLoadError as error:
                     self.broken.append(BrokenSkill(Path(path), error.defect))
-        self._stamps = scanner.stamps
+        self._stamps = scanner.stamps | file_stamps
         self._named: dict[str, list[Skill]] = {}
         for skill in self.copies:
             self._named.setdefault(skill.name, []).append(skill)

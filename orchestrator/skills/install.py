@@ -17,7 +17,7 @@ from orchestrator.skills.lockfile import LockEntry, LockFile
 from orchestrator.skills.package import SkillPackage
 from orchestrator.skills.skill import Skill
 from orchestrator.skills.sources import SkillSource, SourceSkill, SourceTree
-from orchestrator.skills.transaction import InstallOutcome, InstallTransaction
+from orchestrator.skills.transaction import InstallOutcome, InstallPurpose, InstallTransaction
 from orchestrator.system.git.fetch import diff_folders, without_login
 
 
@@ -112,9 +112,10 @@ class Installer:
             keys = [key for key in keys if self.install_dir.has_local_edits(key, lock.entries[key])]
         diffs = []
         for key, fetched in _fetch_again(lock, keys, at_locked_commit=local):
+            if isinstance(fetched, Refused):
+                diffs.append(SkillDiff(key, fault=str(fetched)))
+                continue
             try:
-                if isinstance(fetched, Refused):
-                    raise fetched
                 diffs.append(SkillDiff(key, self._diff(lock.entries[key], *fetched, local=local)))
             except Refused as error:
                 diffs.append(SkillDiff(key, fault=str(error)))
@@ -174,7 +175,7 @@ class Installer:
         )
 
     def _reinstall(
-        self, transaction: InstallTransaction, keys: list[str], purpose: str
+        self, transaction: InstallTransaction, keys: list[str], purpose: InstallPurpose
     ) -> list[InstallOutcome]:
         outcomes = []
         for key, fetched in _fetch_again(transaction.lock, keys, at_locked_commit=purpose == "restore"):
@@ -263,7 +264,7 @@ def _advice_for_unmanaged(skill: Skill) -> str:
     return f"You or another tool put it in {skill.folder}, so change or delete it there."
 
 
-def _choose(tree: SourceTree, skills: Sequence[str] = ()) -> list[list[SourceSkill]]:
+def _choose(tree: SourceTree, skills: Sequence[str]) -> list[list[SourceSkill]]:
     """For each wanted name, list the source's skills of that name, the one to install first."""
     wanted = [*skills, *([tree.source.skill] if tree.source.skill else [])]
     wanted = [] if "*" in wanted else wanted

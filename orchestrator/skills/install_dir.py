@@ -67,15 +67,14 @@ class InstallDir:
         place = self.skill_folder(key)
         if not os.path.lexists(place):
             return None
-        backup = None
-        if back_up:
-            backups = app_folders.data() / "skill-backups"
-            backups.mkdir(parents=True, exist_ok=True)
-            backup = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=backups), place.name)
-            shutil.move(place, backup)
-        else:
+        if not back_up:
             self._staging_dir.mkdir(exist_ok=True)
             place.rename(self._staging_dir / f"old-{os.urandom(8).hex()}")
+            return None
+        backups = app_folders.data() / "skill-backups"
+        backups.mkdir(parents=True, exist_ok=True)
+        backup = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=backups), place.name)
+        shutil.move(place, backup)
         return backup
 
     def remove_if_empty(self) -> None:

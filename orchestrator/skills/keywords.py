@@ -61,9 +61,8 @@ class KeywordIndex:
             if not (posting := self._postings.get(term)):
                 continue
             weight = self._rarity(len(posting)) * (_PAIR_WEIGHT if " " in term else 1)
-            distinctiveness = (
-                (_COMMON_WEIGHT if _COMMON_TERMS.issuperset(term.split()) else 1) * weight / scale
-            )
+            is_common = _COMMON_TERMS.issuperset(term.split())
+            distinctiveness = (_COMMON_WEIGHT if is_common else 1) * weight / scale
             weight *= math.sqrt(repeats)
             for skill, frequency in posting.items():
                 saturated = frequency / (frequency + _SATURATION)

@@ -64,10 +64,6 @@ def leaves_folder(path: str) -> bool:
     return path.startswith(("/", "~/")) or os.path.normpath(path).split("/")[0] == ".."
 
 
-def exists(path: str, folder: str) -> bool:
-    return os.path.exists(os.path.join(folder, path))
-
-
 def _links(prose: str) -> Iterator[tuple[str, int]]:
     for link in _LINK.finditer(prose):
         path = unquote(re.split("[#?]", link[link.lastindex or 0])[0])

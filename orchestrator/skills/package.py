@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from orchestrator.core.errors import Refused
 from orchestrator.skills import bundle, fragments
@@ -15,26 +16,32 @@ SIZE_LIMIT = 100 * MEGABYTE
 _FILE, _PROGRAM, _LINK = b"file", b"program", b"link"
 
 
+class _Item(NamedTuple):
+    name: str
+    kind: bytes
+    content: bytes
+    """A link's content is its target."""
+
+
 @dataclass(frozen=True)
 class SkillPackage:
     """A skill's files in memory, as they will be installed."""
 
-    items: list[tuple[str, bytes, bytes]]
-    """Name, kind and content. A link's content is its target."""
+    items: list[_Item]
     scripts: list[str]
 
     def digest(self) -> str:
         """Hash the files' names, contents and run bits."""
         digest = hashlib.sha256()
-        for name, kind, content in sorted(self.items, key=lambda item: os.fsencode(item[0])):
+        for name, kind, content in sorted(self.items, key=lambda item: os.fsencode(item.name)):
             digest.update(b"%s\0%s\0%d\0" % (os.fsencode(name), kind, len(content)))
             digest.update(content)
         return f"sha256:{digest.hexdigest()}"
 
     def changes_since(self, old: "SkillPackage") -> list[str]:
         """Name each file that was added, changed or removed, as in `changed SKILL.md`."""
-        before = {item[0]: item for item in old.items}
-        after = {item[0]: item for item in self.items}
+        before = {item.name: item for item in old.items}
+        after = {item.name: item for item in self.items}
         changes = []
         for name in sorted(before | after):
             if name not in before:
@@ -46,7 +53,7 @@ class SkillPackage:
         return changes
 
     def write(self, folder: Path) -> None:
-        for parent in sorted({os.path.dirname(name) for name, _, _ in self.items}):
+        for parent in sorted({os.path.dirname(item.name) for item in self.items}):
             os.makedirs(os.path.join(folder, parent), exist_ok=True)
         for name, kind, content in self.items:
             path = os.path.join(folder, name)
@@ -67,18 +74,18 @@ def build(folder: Path, shared_folder: Callable[[], Path | None]) -> SkillPackag
     size = 0
     for entry in entries:
         if entry.is_link:
-            items.append((entry.name, _LINK, _contained_target(entry, folder)))
+            items.append(_Item(entry.name, _LINK, _contained_target(entry, folder)))
             continue
         if not entry.is_file:
             raise Refused(f"{entry.name} is not a regular file. Remove it from the source.")
-        name, kind, content = _item(entry)
+        name, kind, content = _read(entry)
         if name.endswith(".md") and b"_shared/" in content:
             text = content.decode(errors="surrogateescape")
             if fragments.INCLUDE.search(text) and (shared := shared_folder()):
                 content = fragments.resolve(text, shared).encode(errors="surrogateescape")
         if (size := size + len(content)) > SIZE_LIMIT:
             raise Refused(f"With its fragments it is larger than {SIZE_LIMIT // MEGABYTE} MB. Include less.")
-        items.append((name, kind, content))
+        items.append(_Item(name, kind, content))
     return SkillPackage(items, [entry.name for entry in entries if entry.is_script])
 
 
@@ -99,14 +106,13 @@ def read_installed(folder: Path) -> SkillPackage | None:
         return None
     if not all(entry.is_file or entry.is_link for entry in entries):
         return None
-    return SkillPackage([_item(entry) for entry in entries], [])
+    return SkillPackage([_read(entry) for entry in entries], [])
 
 
-def _item(entry: bundle.BundleFile) -> tuple[str, bytes, bytes]:
+def _read(entry: bundle.BundleFile) -> _Item:
     if entry.is_link:
-        return entry.name, _LINK, os.readlink(os.fsencode(entry.path))
-    with open(entry.path, "rb") as file:
-        return entry.name, _PROGRAM if entry.is_executable else _FILE, file.read()
+        return _Item(entry.name, _LINK, os.readlink(os.fsencode(entry.path)))
+    return _Item(entry.name, _PROGRAM if entry.is_executable else _FILE, Path(entry.path).read_bytes())
 
 
 def _contained_target(link: bundle.BundleFile, folder: Path) -> bytes:

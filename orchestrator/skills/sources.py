@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 from urllib.parse import unquote
 
 from orchestrator.core.errors import Refused
@@ -27,8 +28,7 @@ _GIT_ADDRESS = re.compile(r"(?:file|git|https?|ssh)://.+|[\w.-]+@[\w.-]+:.+|[\w-
 class SkillSource:
     """A place to install skills from: a folder, a git repository or the bundled skills."""
 
-    kind: str
-    """`bundled`, `local` or `git`."""
+    kind: Literal["bundled", "local", "git"]
     address: str
     ref: str | None = None
     inside: str = ""
@@ -138,7 +138,7 @@ class SourceTree:
             return app_folders.bundled(fragments.FOLDER)
         return fragments.folder_for(skill.folder, self.root if self.source.kind == "git" else None)
 
-    def skills(self, nested: bool = False) -> list[SourceSkill]:
+    def skills(self, nested: bool) -> list[SourceSkill]:
         """List the skills. Those in dot folders come last: collections keep copies there for each agent."""
         start = Path(os.path.normpath(self.root / self.source.inside))
         if not os.path.isdir(start) or not is_inside(start, self.root):
@@ -151,23 +151,21 @@ class SourceTree:
             Path(link) for link in scanner.escapes if os.path.isfile(f"{link}/{frontmatter.FILE_NAME}")
         ]
         return [
-            *(self._offer(Path(path)) for path in paths),
+            *(self._read_skill(Path(path)) for path in paths),
             *(
                 _unusable(link, "It is a link that leaves the source. Add its target instead.")
                 for link in escapes
             ),
         ]
 
-    def _offer(self, path: Path) -> SourceSkill:
+    def _read_skill(self, path: Path) -> SourceSkill:
         if path.is_symlink() and not is_inside(path, path.parent):
             return _unusable(path.parent, f"Its {path.name} links outside its folder. Use a copy.")
         try:
             document = frontmatter.read(path)
         except frontmatter.SkillLoadError as error:
             where = f"{path.relative_to(self.root)}:{error.defect.line}"
-            return _unusable(
-                path.parent, f"It does not load. {where}: {error.defect.cause} {error.defect.remedy}"
-            )
+            return _unusable(path.parent, f"It does not load. {where}: {error.defect.message}")
         key = names.canonical(document.name)
         if not key or re.search(r"[/\\]|\.\.", document.name):
             return _unusable(path.parent, f"Its name, {one_line(document.name)}, is no valid folder name.")

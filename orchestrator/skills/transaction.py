@@ -17,6 +17,7 @@ from orchestrator.skills.lockfile import LockEntry, LockFile
 from orchestrator.skills.sources import SourceSkill, SourceTree
 from orchestrator.system.files import is_inside
 
+InstallPurpose = Literal["add", "restore", "update"]
 InstallStatus = Literal["installed", "updated", "outdated", "unchanged", "removed", "kept", "refused"]
 
 
@@ -56,7 +57,9 @@ class InstallTransaction:
     def outcome(self, key: str, status: InstallStatus, *notes: str) -> InstallOutcome:
         return InstallOutcome(key, status, self.install_dir.skill_folder(key), notes=list(notes))
 
-    def install(self, tree: SourceTree, skill: SourceSkill, purpose: str = "add") -> InstallOutcome:
+    def install(
+        self, tree: SourceTree, skill: SourceSkill, purpose: InstallPurpose = "add"
+    ) -> InstallOutcome:
         key, target = skill.key, self.install_dir.skill_folder(skill.key)
         if self.install_dir.folder.is_relative_to(skill.folder):
             return self.outcome(key, "refused", "It would be installed inside itself. Use --global.")

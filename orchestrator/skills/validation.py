@@ -63,7 +63,7 @@ class ValidationReport:
 
     def add(self, kind: Kind, defect: Defect, file: str | None = None) -> None:
         fatal = kind == "load" or (kind == "spec" and self.strict)
-        message = one_line(f"{defect.cause} {defect.remedy}", 1000)
+        message = one_line(defect.message, 1000)
         self.problems.append(
             ValidationProblem("error" if fatal else "warning", kind, file or self.path, defect.line, message)
         )
@@ -72,14 +72,13 @@ class ValidationReport:
 def validate(paths: Iterable[str | os.PathLike[str]], strict: bool = False) -> list[ValidationReport]:
     """One report for each skill at or below `paths`. Under `strict`, breaking the spec is an error."""
     reports = [check(path, strict) for path in skill_files(paths)]
-    named: dict[str, list[ValidationReport]] = {}
+    named: dict[str | None, list[ValidationReport]] = {}
     for report in reports:
-        if report.name is not None:
-            named.setdefault(report.name, []).append(report)
+        named.setdefault(report.name, []).append(report)
     for report in reports:
-        same_name = named[report.name] if report.name is not None else []
-        if other := next((each for each in same_name if each is not report), None):
-            where = f"{one_line(report.name or '')} is also in {other.path}"
+        other = next((each for each in named[report.name] if each is not report), None)
+        if other and report.name is not None:
+            where = f"{one_line(report.name)} is also in {other.path}"
             cause = f"Duplicate name: {where}, and OpenCode picks one at random."
             report.add("advice", Defect(report.name_line, cause, "Rename or remove one."))
     return reports
@@ -159,7 +158,7 @@ def _body(document: SkillDocument, folder: str) -> Iterator[Defect]:
         if markdown.leaves_folder(path):
             cause = f"The link to {path} leaves the bundle, and breaks when the skill is installed alone."
             yield Defect(start + line, cause, "Copy the file into the skill's folder, or link to a URL.")
-        elif not markdown.exists(path, folder):
+        elif not os.path.exists(os.path.join(folder, path)):
             yield Defect(
                 start + line, f"The referenced file {path} is missing.", "Add it, or correct the path."
             )

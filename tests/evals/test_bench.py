@@ -204,7 +204,7 @@ def test_a_preset_that_could_not_work_is_refused(tmp_path, scoring, fault):
 )
 def test_query_files(tmp_path, name, text, wanted):
     (tmp_path / name).write_bytes(text.encode())
-    assert [each.query for each in scoring.read_questions(tmp_path / name)] == wanted
+    assert [each.query for each in scoring.read_queries(tmp_path / name)] == wanted
 
 
 def test_front_matter_score():

@@ -28,7 +28,7 @@ def test_our_own_handoff_is_not_taken_for_anothers_while_it_lags_behind_the_jour
 
 @pytest.mark.parametrize("dies", [True, False])
 def test_a_question_about_models_is_asked_again_as_long_as_the_server_has_died(tmp_path, dies):
-    server = SimpleNamespace(starts=0, client=lambda: server.starts, use_whole_catalogue=lambda: False)
+    server = SimpleNamespace(starts=0, client=lambda: server.starts, use_whole_catalog=lambda: False)
 
     def question(client):
         if client < 2:

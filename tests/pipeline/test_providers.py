@@ -10,7 +10,7 @@ import pytest
 
 from orchestrator.core import config
 from orchestrator.demo.model import Call, edit
-from orchestrator.opencode import binary, catalogue
+from orchestrator.opencode import binary, model_catalog
 from tests.opencode_setup import API_KEY, LADDERS, OAUTH, write_auth_file
 from tests.world import does, module, plan
 
@@ -68,7 +68,7 @@ def test_a_run_on_two_providers_with_variants_and_an_expired_token(world, sign_i
 
     assert world.tasks("rounds") == {"1": 0, "2": 0, "3": 0}
     assert refreshes == [OAUTH["refresh"]]
-    assert not copilot_listings  # so the catalogue stayed trimmed, and the unused login was not loaded
+    assert not copilot_listings  # so the catalog stayed trimmed, and the unused login was not loaded
     implementing = world.requests("implementer")
     assert {(r.key, r.body["reasoning"]["effort"]) for r in implementing} == {("new-access", "low")}
     reviewing = world.requests("reviewer")
@@ -92,7 +92,7 @@ def test_a_run_on_two_providers_with_variants_and_an_expired_token(world, sign_i
 
 @pytest.fixture(scope="session")
 def deepseek(programs):
-    entry = catalogue.trimmed(binary.fetch(binary.PINNED), ["deepseek"], {})["deepseek"]
+    entry = model_catalog.trimmed(binary.fetch(binary.PINNED), ["deepseek"], {})["deepseek"]
     return next(
         (name, model["cost"]) for name, model in entry["models"].items() if model.get("status") is None
     )
@@ -198,7 +198,7 @@ def test_a_slow_local_server_is_waited_for(world, monkeypatch):
 
 
 @pytest.mark.parametrize("major", ["1"])
-def test_trouble_with_the_trimmed_catalogue_falls_back_on_the_whole_one(world, sign_in):
+def test_trouble_with_the_trimmed_catalog_falls_back_on_the_whole_one(world, sign_in):
     sign_in({"anthropic": API_KEY})
     world.configure(models={"ladder": [OPUS]})
     unforeseen = {"OPENCODE_AUTH_CONTENT": json.dumps({"anthropic": API_KEY, "openai": API_KEY})}

@@ -40,7 +40,11 @@ def matches(pattern: str, call: ObservedCall) -> bool:
         line = f";{call.subject}"
         texts += [line[found.end() :] for found in _NEXT_COMMAND.finditer(line)]
     found = filter(None, (re.match(pattern, text, re.IGNORECASE) for text in texts))
-    return any(not re.fullmatch(r"[^\W_]{2}", m.string[m.end() - 1 : m.end() + 1]) for m in found)
+    return any(not _ends_inside_a_word(match) for match in found)
+
+
+def _ends_inside_a_word(match: re.Match[str]) -> bool:
+    return bool(re.fullmatch(r"[^\W_]{2}", match.string[match.end() - 1 : match.end() + 1]))
 
 
 class _Strict(CamelRecord):

@@ -142,7 +142,7 @@ class Report(CamelRecord, Versioned):
         loaded = self.skill_metrics.load_rate >= 0.5
         return BenchMetrics(
             skill_loaded=loaded,
-            skill_load_method=self.config.mode or "none" if loaded else "none",
+            skill_load_method=(self.config.mode or "none") if loaded else "none",
             load_rate=self.skill_metrics.load_rate,
             workflow_score=self.workflow_compliance.average_score,
             avg_tokens=self.token_metrics.average,
@@ -283,8 +283,14 @@ def _consistency(runs: Sequence[RunMetrics]) -> Consistency:
             {s for found in by_query.values() for s in set(found[0]).intersection(*found)}
         ),
         all_solutions=sorted({solution for run in runs for solution in run.solutions}),
-        level=None if score is None else "HIGH" if score >= 0.5 else "MEDIUM" if score >= 0.3 else "LOW",
+        level=None if score is None else _level(score),
     )
+
+
+def _level(jaccard_score: float) -> Literal["HIGH", "MEDIUM", "LOW"]:
+    if jaccard_score >= 0.5:
+        return "HIGH"
+    return "MEDIUM" if jaccard_score >= 0.3 else "LOW"
 
 
 def _mean(values: Sequence[float]) -> float:

@@ -41,7 +41,7 @@ class Bench:
     agent: str = DEFAULT_AGENT
     seconds: float | None = None
     alone: bool = False
-    waives: bool = False
+    has_consent: bool = False
     root: Path = Path()
     """Holds `results/` and `baseline/`."""
     set_baseline: bool = False
@@ -53,7 +53,7 @@ def run(bench: Bench, options: EvalOptions | None = None) -> list[Report]:
     folder, root = options.folder, options.folder / bench.root
     preset = presets.load(bench.preset, folder) if isinstance(bench.preset, str) else bench.preset
     name, tested, skill_set = _skills(bench, folder)
-    questions, source = _questions(bench, tested, folder)
+    questions, source = _queries(bench, tested, folder)
     plugins = (_plugin(bench.plugin, folder),) if bench.plugin else ()
     measured = documents.dumps([questions, preset.scoring.weights, preset.scoring.violations, bench.within])
     common = BenchSetting(
@@ -82,7 +82,7 @@ def run(bench: Bench, options: EvalOptions | None = None) -> list[Report]:
                 goal="answer",
                 patience=bench.within if mode == "explicit" else None,
                 seconds=bench.seconds,
-                waives=bench.waives,
+                has_consent=bench.has_consent,
                 hidden=(*(tested.hidden() if tested else ()), str(root / "results")),
             )
             for question, repeat in asked
@@ -104,17 +104,24 @@ def run(bench: Bench, options: EvalOptions | None = None) -> list[Report]:
             raise Refused(
                 "Some runs failed, so no baseline was set. The same command tries only those again."
             )
-        for report in found if bench.set_baseline else ():
-            limits, path = preset.scoring.thresholds, reports.baseline_path(root, report.config, several)
-            if path.exists() and any(reports.failures(report.metrics, limits, None)):
-                running.tell(f"This run misses a minimum, so {path} is kept. Delete it to replace it.")
-                continue
-            new = Baseline(
-                generated=report.generated, config=report.config, metrics=report.metrics, thresholds=limits
-            )
-            documents.write(path, new)
-            running.tell(f"The baseline is now {path}.")
+        if bench.set_baseline:
+            for report in found:
+                running.tell(
+                    _set_baseline(reports.baseline_path(root, report.config, several), report, preset)
+                )
     return found
+
+
+def _set_baseline(path: Path, report: Report, preset: Preset) -> str:
+    """Returns what to tell the user."""
+    limits = preset.scoring.thresholds
+    if path.exists() and any(reports.failures(report.metrics, limits, None)):
+        return f"This run misses a minimum, so {path} is kept. Delete it to replace it."
+    documents.write(
+        path,
+        Baseline(generated=report.generated, config=report.config, metrics=report.metrics, thresholds=limits),
+    )
+    return f"The baseline is now {path}."
 
 
 def _report(
@@ -162,15 +169,15 @@ def _skills(bench: Bench, folder: Path) -> tuple[str, SkillUnderTest | None, Ski
     return tested.name, tested, tested.skill_set(alone=bench.alone)
 
 
-def _questions(
+def _queries(
     bench: Bench, tested: SkillUnderTest | None, folder: Path
 ) -> tuple[list[BenchQuery], str | None]:
     if bench.queries and not isinstance(bench.queries, Path):
         return list(bench.queries), None
     if isinstance(bench.queries, Path):
-        return scoring.read_questions(folder / bench.queries), str(bench.queries)
+        return scoring.read_queries(folder / bench.queries), str(bench.queries)
     if tested and (path := queries.default_path(tested.skill.folder)).exists():
-        return scoring.read_questions(path), f"evals/{path.name}"
+        return scoring.read_queries(path), f"evals/{path.name}"
     raise Refused(
         "The skill has no evals/triggers.json. Give --queries FILE, or run `orchestrate eval generate SKILL`."
     )

@@ -65,7 +65,7 @@ class RunMetrics(CamelRecord):
     search_success: bool
 
 
-def read_questions(path: Path) -> list[BenchQuery]:
+def read_queries(path: Path) -> list[BenchQuery]:
     """A JSON list, a text file with one on each line, or a Markdown file that is one query."""
     if path.suffix.lower() in (".txt", ".md"):
         text = files.read_text(path)

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from orchestrator.plans.parse import markdown
-from orchestrator.plans.parse.markdown import BULLET, Line
+from orchestrator.plans.parse.markdown import SHELLS, Line
 
-SHELLS = ("bash", "sh", "shell", "zsh", "console", "powershell", "pwsh")
 _MOST_PARTS = 200
 """Of one step. Each block is compared with all the text above it, so later ones are left to the agent."""
 _STEP_NUMBER = re.compile(r"step \d[\w.]{0,5}+(?: \(\w+\))? ?[:.—–-]? *", re.I)
@@ -127,8 +126,7 @@ def steps_of(body: str) -> list[PlanStep]:
 
 
 def _words(line: Line) -> str:
-    bullet = BULLET.match(line.text)
-    return markdown.plain(line.content or line.text[bullet.end() if bullet else 0 :])
+    return markdown.plain(line.content or markdown.without_bullet(line.text))
 
 
 def _block(lines: list[Line], following: list[list[Line]]) -> Block:

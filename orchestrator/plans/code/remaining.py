@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterator
 
 from orchestrator.core.text import one_line
-from orchestrator.plans.code.blocks import SHELLS, Block, PlanStep
-from orchestrator.plans.parse.markdown import SPAN
+from orchestrator.plans.code.blocks import Block, PlanStep
+from orchestrator.plans.parse.markdown import SHELLS, SPAN
 
 _CHECK_OR_COMMIT = re.compile(
     r"(?:\w+=\S* )*(?:(?:uv|poetry) run |npx |bunx |python3? -m |\.venv/bin/)*"

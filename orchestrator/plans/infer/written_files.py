@@ -6,7 +6,7 @@ from itertools import islice
 
 from orchestrator.plans.parse import fields, paths
 from orchestrator.plans.parse.fields import PlanField
-from orchestrator.plans.parse.markdown import BULLET, SPAN, Line
+from orchestrator.plans.parse.markdown import BULLET, SHELLS, SPAN, Line, without_bullet
 from orchestrator.plans.parse.outline import RawTask
 from orchestrator.toolchains.registry import is_for_tests
 
@@ -121,13 +121,13 @@ def _is_test_work(text: str) -> bool:
 
 def _unmarked(text: str) -> str:
     """A list item's words, without its bullet, emphasis and "Step 2:"."""
-    bullet = BULLET.match(text)
-    return re.sub(r"^[\s*_]*+(?:\w{1,8}? ?\d{1,3}[:：.][\s*]*+)?", "", text[bullet.end() if bullet else 0 :])
+    return re.sub(r"^[\s*_]*+(?:\w{1,8}? ?\d{1,3}[:：.][\s*]*+)?", "", without_bullet(text))
 
 
 def _verb(text: str) -> str:
+    """`read`, `move`, `change`, `create` or `test`, by the text's first word. Empty for any other word."""
     match = _VERB.match(text)
-    return match.lastgroup or "test" if match else ""
+    return (match.lastgroup or "test") if match else ""
 
 
 def _targets(text: str) -> Iterator[tuple[str, bool]]:
@@ -147,8 +147,7 @@ def _from_instructions(lines: Sequence[Line]) -> Iterator[tuple[str, bool]]:
 
 def _from_git_add(lines: Sequence[Line]) -> Iterator[str]:
     # In a test or a script, `git add` is part of the program and not a step of the plan.
-    shell = ("", "bash", "sh", "shell", "zsh", "console", "powershell", "pwsh")
-    text = "\n".join(line.text for line in lines if line.language in shell)
+    text = "\n".join(line.text for line in lines if line.language in ("", *SHELLS))
     for command in _GIT_ADD.finditer(text):
         for word in command[1].split():
             yield from (

@@ -90,7 +90,7 @@ def read(lines: Sequence[Line], every: bool = False) -> Iterator[PlanField]:
 
 def _kind(name: str) -> str:
     match = _KIND.fullmatch(name)
-    return match.lastgroup or "" if match else ""
+    return (match.lastgroup or "") if match else ""
 
 
 def _below(lines: Sequence[Line], index: int, has_value: bool) -> Sequence[Line]:

@@ -65,7 +65,7 @@ def mention_pattern(names: Sequence[str], word: str = "") -> re.Pattern[str]:
 class IdIndex:
     """Turns the ids in a piece of text into positions in the plan."""
 
-    def __init__(self, names: Sequence[str], word: str = "") -> None:
+    def __init__(self, names: Sequence[str], word: str) -> None:
         self.mention = mention_pattern(names, word)
         self._as_written = {name: position for position, name in enumerate(names)}
         self._exact = {key(name): [position] for position, name in enumerate(names)}

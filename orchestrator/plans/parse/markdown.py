@@ -14,6 +14,8 @@ from orchestrator.plans.model import PlanWarning, Tick
 from orchestrator.plans.parse import ids
 
 SPAN = re.compile(r"``[^`\n](?:[^`\n]|`(?!`)){0,400}+``|`[^`\n]++`")
+SHELLS = ("bash", "sh", "shell", "zsh", "console", "powershell", "pwsh")
+"""The languages of blocks that hold commands."""
 BULLET = re.compile(r"\s*+(?:[-*+•]|\d{1,4}[.)])\s++")
 
 _FENCE = re.compile(r"\s*+(?:(?:[-*+]|\d{1,3}\.) ++)?(`{3,}+|~{3,}+)\s*+([^`]*+)$")
@@ -68,6 +70,11 @@ def join(lines: Iterable[Line]) -> str:
 def plain(text: str) -> str:
     """A title without its emphasis."""
     return " ".join(text.replace("**", "").replace("~~", "").split())
+
+
+def without_bullet(text: str) -> str:
+    bullet = BULLET.match(text)
+    return text[bullet.end() :] if bullet else text
 
 
 def box_ticks(lines: Iterable[Line]) -> tuple[Tick, ...]:

@@ -83,6 +83,11 @@ def as_context(text: str, warnings: list[PlanWarning]) -> str:
     return f"{_CONTEXT_INTRODUCTION}\n\n{text}" if text else ""
 
 
+def without_introduction(context: str) -> str:
+    """The text that `as_context` was given."""
+    return context.removeprefix(f"{_CONTEXT_INTRODUCTION}\n\n")
+
+
 def heads_constraints(heading: Line) -> bool:
     """Whether a heading holds the plan's rules although tasks follow it. "2. Validation rules" does not."""
     return bool(re.match(r"\W*+(?:global |locked )?(?:constraints|conventions)\b", heading.content, re.I))

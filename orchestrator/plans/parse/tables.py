@@ -109,7 +109,8 @@ def _task(line: Line, header: _Header) -> RawTask | None:
         # The description holds a bare bar, so the columns after it are counted from the right.
         last = description + extra
         cells[description : last + 1] = [(cells[description][0], cells[last][1])]
-    texts = [line.text[start:end].strip() for start, end in cells] + [""] * -extra
+    texts = [line.text[start:end].strip() for start, end in cells]
+    texts += [""] * (len(header.names) - len(texts))
     name = plain(texts[0]).strip("`")
     if not _ID.fullmatch(name) or not texts[description]:
         return None

@@ -1,8 +1,8 @@
-"""Cut OpenCode 1.x's model catalogue down to the providers that a run uses.
+"""Cut OpenCode 1.x's model catalog down to the providers that a run uses.
 
 OpenCode builds its table of thousands of models again for each directory, which is most of what a new worktree
 costs. The entries that are kept are OpenCode's own, so logins, limits and prices work as before.
-This depends on OpenCode's internals, so after any error the server is started again with its own catalogue.
+This depends on OpenCode's internals, so after any error the server is started again with its own catalog.
 """
 
 import json
@@ -23,14 +23,14 @@ _LONGEST_ENTRY = 4 * 1024 * 1024
 
 
 def trimmed(binary: Binary, providers: Collection[str], configured: dict[str, Any]) -> dict[str, Any] | None:
-    """The catalogue for these providers, or None if it cannot be made. `configured` are the user's own providers."""
+    """The catalog for these providers, or None if it cannot be made. `configured` are the user's own providers."""
     if os.environ.get("OPENCODE_MODELS_URL"):
         return None
-    source = Path(os.environ.get("OPENCODE_MODELS_PATH") or user_data.downloaded_catalogue())
+    source = Path(os.environ.get("OPENCODE_MODELS_PATH") or user_data.downloaded_catalog())
     try:
         whole = json.loads(source.read_bytes()) if source.exists() else _built_in(binary.path, providers)
     except (OSError, ValueError, pyjson5.Json5Exception):
-        diagnostic_log.note_ignored("reading OpenCode's model catalogue")
+        diagnostic_log.note_ignored("reading OpenCode's model catalog")
         return None
     if not isinstance(whole, dict):
         return None
@@ -40,7 +40,7 @@ def trimmed(binary: Binary, providers: Collection[str], configured: dict[str, An
 
 
 def _built_in(program: Path, providers: Collection[str]) -> dict[str, Any]:
-    """Until it has downloaded a catalogue, OpenCode uses a JavaScript literal inside its own file."""
+    """Until it has downloaded a catalog, OpenCode uses a JavaScript literal inside its own file."""
     found = {}
     with program.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as code:
         for name in providers:

@@ -3,7 +3,7 @@ import threading
 from pathlib import Path
 
 from orchestrator.core.secrets import Masker
-from orchestrator.opencode.hooks import GuardServer
+from orchestrator.opencode.guard_server import GuardServer
 
 
 def test_closing_ends_the_thread_that_polls_the_socket():
