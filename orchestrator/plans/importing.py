@@ -127,7 +127,7 @@ def _content(lines: Iterable[markdown.Line]) -> dict[int, str]:
             title = line.content.partition(":")[2].partition("(")[0]
             found[line.number] = _words(title) or _words(line.content)
         elif not line.level and not (is_label and below):
-            found[line.number] = _words(line.content or markdown.BULLET.sub("", line.text, 1))
+            found[line.number] = _words(line.content or markdown.without_bullet(line.text))
     return {number: words for number, words in found.items() if words}
 
 

@@ -110,6 +110,7 @@ def test_interfaces():
         ("**Verify:** python -m pytest -q", "python -m pytest -q"),
         ("**Verify:** `npm test` and `npm run lint`", "npm test && npm run lint"),
         ("**Verify:**\n\n```sh\n# all\ngo vet ./...\ngo test ./...\n```", "go vet ./... && go test ./..."),
+        ("**Verify:**\n- `make a`\n`python - < check.py`", "make a && python - < check.py"),
         ("**Verify:** make sure the page loads", None),
         ("**Verify:** open `index.html` and look", None),
         ("**Verify:** `out.txt` exists", None),

@@ -44,6 +44,12 @@ def test_whatever_is_neither_quoted_nor_left_out_is_named():
     assert len(read(listed).tasks) == 1
 
 
+def test_a_quoted_line_is_accounted_for_whatever_dashes_and_numbers_it_holds():
+    source = "Dig a hole - a deep one.\nAdd fish (at most 3) slowly.\n1. Wait - a day.\n"
+    quoted = importing.with_quotations(task(1, "**Source:** lines 1-3"), source)
+    assert importing.dropped(quoted, source) == []
+
+
 def test_of_a_tracker_only_the_open_work_is_shown():
     source = importing.source_text(TEXTS["issues.jsonl"], "issues.jsonl")
     assert "p-3: Add fish (after p-2)" in source and "Frogs come first." in source

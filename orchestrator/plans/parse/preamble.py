@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from orchestrator.core.text import one_line
 from orchestrator.plans.model import PlanWarning
 from orchestrator.plans.parse import fields, ids
-from orchestrator.plans.parse.markdown import BULLET, SPAN, Line, join, plain
+from orchestrator.plans.parse.markdown import BULLET, SPAN, Line, join, plain, without_bullet
 
 LONG_CONSTRAINTS = 12_000
 LONG_CONTEXT = 40_000
@@ -154,5 +154,5 @@ def _block_command(lines: Sequence[Line]) -> str | None:
         steps = [step.strip().removeprefix("$ ") for step in script.split("\n")]
         steps = [re.sub(r" #[^\"']*+$", "", step).strip() for step in steps if step and step[0] != "#"]
         return " && ".join(steps) or None
-    commands = [_inline_command(BULLET.sub("", line.text, 1).strip()) for line in lines if not line.blank]
+    commands = [_inline_command(without_bullet(line.text).strip()) for line in lines if not line.blank]
     return " && ".join(filter(None, commands)) if commands and all(commands) else None
