@@ -36,7 +36,7 @@ class YamlLimitError(YamlError):
 
 @dataclass(frozen=True)
 class NonTextScalar:
-    """A number, date or other scalar that is not text. Nothing here needs its value."""
+    """A number, date or other scalar that is not text."""
 
     kind: str
     text: str
@@ -126,6 +126,20 @@ def scalar(text: str) -> str:
     """One line of text as a value that reads back the same: bare if it can be, else quoted."""
     entry = f"key: {text}"
     return text if is_valid(entry) and load(entry) == {"key": text} else json.dumps(text, ensure_ascii=False)
+
+
+def as_json(value: object) -> object:
+    """A value that `load` returned, in JSON's types. Dates, and numbers that are not decimal, stay text."""
+    if isinstance(value, dict):
+        return {key: as_json(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [as_json(each) for each in value]
+    if not isinstance(value, NonTextScalar):
+        return value
+    try:
+        return float(value.text)  # JavaScript has no other kind of number
+    except ValueError:
+        return value.text
 
 
 def _move(character: str) -> str:

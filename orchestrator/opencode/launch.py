@@ -11,7 +11,7 @@ from typing import Any
 
 from orchestrator.core.models import ModelRef
 from orchestrator.opencode import binary as binaries
-from orchestrator.opencode import config_mirror, frontmatter, model_catalog, user_config, user_data
+from orchestrator.opencode import config_mirror, frontmatter, js_yaml, model_catalog, user_config, user_data
 from orchestrator.opencode.binary import Binary
 from orchestrator.system import diagnostic_log, files
 
@@ -145,7 +145,11 @@ def _markdown_agents(project: Path) -> dict[str, Any]:
     for path in sorted((project / user_config.PROJECT_FOLDER).glob("agent*/*.md")):
         with diagnostic_log.ignoring(frontmatter.SkillLoadError, doing="reading an agent's front matter"):
             document = frontmatter.split(frontmatter.read_text(path))
-            plain = {k: v for k, v in document.fields.items() if isinstance(v, str | int | float | dict)}
+            plain = {
+                key: js_yaml.as_json(value)
+                for key, value in document.fields.items()
+                if not isinstance(value, list | None)
+            }
             prompt = document.body.strip()
             agents[path.stem] = {**plain, "prompt": prompt} if prompt else plain
     return agents
