@@ -277,7 +277,7 @@ class Conversation(Generic[R]):
         if is_login:
             return advice.resume(f"Log in with {binary.login_command()}, {OTHER_MODELS}")
         task = self._request.task.partition(",")[0]
-        retry = None if task == "-" else advice.Command("retry", task, "for a fresh session")
+        retry = None if task == "-" else advice.Command.on_task("retry", task, "for a fresh session")
         return advice.resume(f"Correct what the provider objects to, {OTHER_MODELS}", otherwise=retry)
 
     def _send(self, text: str) -> TurnResult:

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from orchestrator.agents.budget import describe_run
 from orchestrator.chat.action_request import ActionRequest
-from orchestrator.core.advice import ABANDON, Advice, Command
+from orchestrator.core.advice import ABANDON, PLACEHOLDERS, Advice, Command
 from orchestrator.core.dispatch import Usage
 from orchestrator.core.errors import Refused
 from orchestrator.core.text import count, one_line
@@ -95,7 +95,8 @@ def open_cycle(
     if given.words.endswith((".md", ".json", ".jsonl")) and os.path.isfile(_path(folder, given.words)):
         raise Refused(f"{given.words} is a file. Give it after --plan or --spec.")
     if api.read(project).status().condition not in ("idle", "closed"):  # before the user is asked anything
-        beside = Command(request.action, "--cycle NAME …", "to open another beside it")
+        arguments = f"--cycle NAME {PLACEHOLDERS[request.action]}"
+        beside = Command(request.action, arguments, "to open another beside it")
         raise Refused(
             "A cycle is still open here.", Advice(commands=(Command("status"), ABANDON), otherwise=beside)
         )

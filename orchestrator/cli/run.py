@@ -55,7 +55,7 @@ def start(
     if sum(map(bool, (text, spec, plan, issue))) != 1:
         raise click.UsageError('Give one of "IDEA", --issue N, --spec FILE and --plan FILE.')
     if text.endswith((".md", ".json", ".jsonl")) and os.path.isfile(text):
-        raise click.UsageError(f"{text} is a file. Give it as --plan {text} or --spec {text}.")
+        raise click.UsageError(f"{text} is a file. Give it after --plan or --spec.")
     require_human_for(options)
     approved = not in_chat()
     if plan:

@@ -1,6 +1,7 @@
 """`orchestrate demo`, `init` and `doctor`."""
 
 import os
+import shlex
 import sys
 import tempfile
 from pathlib import Path
@@ -45,7 +46,7 @@ def demo(folder: Path | None) -> None:
     with sample.staged(folder):
         run_cycle(api.start_from_idea(locate(), sample.IDEA, click.echo), yes=True, finish="merge")
     click.echo(
-        f"\nLook around:\n  cd {folder}\n  git log --oneline\n  orchestrate log 2\n"
+        f"\nLook around:\n  cd {shlex.quote(str(folder))}\n  git log --oneline\n  orchestrate log 2\n"
         "  orchestrate report --output report.html\n  echo '# Hello, *world*' | python3 -m mdhtml"
     )
 

@@ -1,6 +1,7 @@
 """`orchestrate skills`, and its commands that read, check, match and create skills."""
 
 import os
+import shlex
 import shutil
 import sys
 from dataclasses import asdict
@@ -290,4 +291,5 @@ def new(name: str, description: str | None, user: bool) -> None:
     install_dir = InstallDir.of(Path.cwd(), user)
     folder = Path(os.path.abspath(name)) if "/" in name else install_dir.folder / name
     path = scaffold.create(folder, description)
-    say(f"Created {show_path(path)}. Edit it, then run: orchestrate skills validate {show_path(folder)}")
+    command = f"orchestrate skills validate {shlex.quote(show_path(folder))}"
+    say(f"Created {show_path(path)}. Edit it, then run: {command}")

@@ -1,16 +1,38 @@
 """What the user can do next, as data. The terminal, the chat and the evals each word it for themselves."""
 
+import shlex
 from dataclasses import dataclass
+
+PLACEHOLDERS = {
+    "start": "IDEA",
+    "fix": "BUG",
+    "answer": "YOUR ANSWER",
+    "revise": "NOTE",
+    "tell": "NOTE",
+    "add": "TASK",
+    "retry": "HINT",
+}
+"""By command, what our advice shows in place of the user's own text. The command refuses that very text."""
 
 
 @dataclass(frozen=True)
 class Command:
-    """One of our commands. Capitals in `arguments` stand for text that the user supplies."""
+    """One of our commands, as a shell would take it. A choice between arguments is one command for each."""
 
     name: str
     arguments: str = ""
     purpose: str = ""
     """Follows the command in a sentence, such as "to archive the cycle"."""
+
+    @classmethod
+    def with_text(cls, name: str, purpose: str = "") -> "Command":
+        """A command whose argument is the user's own text."""
+        return cls(name, f'"{PLACEHOLDERS[name]}"', purpose)
+
+    @classmethod
+    def on_task(cls, name: str, task: str, purpose: str = "") -> "Command":
+        """A plan chooses its tasks' ids, so they are quoted."""
+        return cls(name, shlex.quote(task), purpose)
 
 
 @dataclass(frozen=True)
@@ -37,10 +59,14 @@ def resume(after: str = "", otherwise: Command | None = None) -> Advice:
     return Advice(by_hand=after, resume=True, otherwise=otherwise)
 
 
+def retry_with_hint(task: str) -> Command:
+    return Command("retry", f'{shlex.quote(task)} --note "{PLACEHOLDERS["retry"]}"')
+
+
 ABANDON = Command("abandon", purpose="to archive the cycle and keep its branch")
 DOCTOR = Command("doctor")
 NEW_CYCLE = run(
-    Command("start", '"IDEA"'), Command("start", "--plan FILE"), Command("fix", '"BUG"', "to open a cycle")
+    Command.with_text("start"), Command("start", "--plan FILE"), Command.with_text("fix", "to open a cycle")
 )
 
 

@@ -1,6 +1,5 @@
 """What a cycle is waiting for, and what the user can do next."""
 
-import shlex
 from typing import NamedTuple
 
 from orchestrator.core import advice
@@ -12,7 +11,6 @@ from orchestrator.core.task_machine import Stage
 from orchestrator.core.task_state import WorkState
 from orchestrator.core.text import one_line
 
-REVISE = Command("revise", '"NOTE"')
 AFTER_KEEP = advice.run(Command("finish", "merge"), Command("finish", "pr", "to take it further"))
 FOLLOW_OR_STOP = advice.run(
     Command("status", "--watch", "to follow the run"), Command("stop", purpose="to end it")
@@ -41,29 +39,33 @@ def next_action(progress: Progress | None, running: bool = False) -> Advice:
     if progress.question and not (progress.paused and progress.paused.waiting):
         return how_to_answer(progress.question)
     if blocked := next((state for state in progress.all_work if state.stage is Stage.BLOCKED), None):
-        task = shlex.quote(blocked.handle)
         return Advice(
-            commands=(Command("retry", f'{task} --note "HINT"'), Command("skip", task)),
+            commands=(advice.retry_with_hint(blocked.handle), Command.on_task("skip", blocked.handle)),
             resume=True,
-            otherwise=Command("log", task, "to see what went wrong"),
+            otherwise=Command.on_task("log", blocked.handle, "to see what went wrong"),
         )
     return advice.resume()
 
 
 def how_to_answer(question: Question) -> Advice:
     if question.kind == "finish":
-        findings = ", or with --findings to have those fixed" if question.offers_fix else ""
-        change = Command("revise", '"NOTE"', f"to ask for a change{findings}")
-        return Advice(commands=(Command("finish", "|".join(question.choices)),), otherwise=change)
+        findings = ", or with --findings to fix the findings" if question.offers_fix else ""
+        change = Command.with_text("revise", f"to ask for a change{findings}")
+        return Advice(commands=tuple(Command("finish", how) for how in question.choices), otherwise=change)
     if question.kind == "approval" and not question.recommended:
-        return advice.resume("Edit the file", otherwise=Command("revise", '"NOTE"', "to have it rewritten"))
+        return advice.resume("Edit the file", otherwise=Command.with_text("revise", "to have it rewritten"))
     if question.kind == "approval":
-        return advice.run(Command("approve"), REVISE, resume=True)
-    answer = "|".join(question.choices) or '"YOUR ANSWER"'
+        return advice.run(Command("approve"), Command.with_text("revise"), resume=True)
+    commands = [Command("answer", choice) for choice in question.choices] or [Command.with_text("answer")]
     if question.recommended:
-        approve = Command("approve", purpose="to take the recommended one")
-        return advice.run(Command("answer", answer, "to give an answer"), approve, resume=True)
-    return advice.run(Command("answer", answer), resume=True)
+        commands.append(Command("approve", purpose="to take the recommended answer"))
+    return advice.run(*commands, resume=True)
+
+
+def refuse_placeholder(command: str, text: str) -> None:
+    """Our advice may have been pasted as it is, and no agent should be put to work on the word NOTE."""
+    if text.strip() == advice.PLACEHOLDERS.get(command):
+        raise Refused(f"Nothing was done. Put your own words in place of {text.strip()}.")
 
 
 def with_recommendation(question: Question) -> str:

@@ -50,7 +50,7 @@ def undo(cycle: Cycle, typed: str) -> str:
     if not isinstance(state, TaskState):
         raise Refused(guidance.no_such_task(progress, typed))
     if not state.finished:
-        skip = Command("skip", state.handle, "to leave it out")
+        skip = Command.on_task("skip", state.handle, "to leave it out")
         raise Refused(f"{state.name} has not landed, so there is nothing to undo.", advice.run(skip))
     if any(each.task.undoes == state.task.digests and not each.finished for each in progress.tasks.values()):
         raise Refused(f"{state.name} is already being undone.", guidance.next_action(progress))
@@ -105,7 +105,7 @@ def merge_pushed(cycle: Cycle, remote: str, theirs: Commit) -> str:
         if state.task.merges == theirs and state.status == "skipped":
             raise Refused(
                 f"Others have pushed to {branch}, and task {state.id}, which takes their commits in, was skipped.",
-                advice.run(Command("retry", state.id), resume=True),
+                advice.run(Command.on_task("retry", state.id), resume=True),
             )
     brief = (
         "Others have pushed commits to this branch's pull request, and we have merged them in. Their work and the "

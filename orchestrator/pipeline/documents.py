@@ -164,7 +164,7 @@ def approve(cycle: Cycle, document: Document, automatic: bool = False) -> None:
         listed = "\n".join(f"- {fault}" for fault in found)
         raise Refused(
             f"{document.name} cannot be approved as it reads:\n{listed}",
-            advice.resume("Edit it", otherwise=Command("revise", '"NOTE"', "to have it rewritten")),
+            advice.resume("Edit it", otherwise=Command.with_text("revise", "to have it rewritten")),
         )
     if document.kind == "spec":
         cycle.record(events.SpecApproved(digest=document.digest, text=document.text, automatic=automatic))

@@ -102,7 +102,7 @@ class PullRequestFollower:
             raise Refused(
                 f"{self._url} is not green, and no change of ours fixes these checks: {_names(unresolved)}.",
                 Advice(
-                    "Run them again on GitHub", (FOLLOW,), otherwise=Command("revise", '"NOTE"', "to say how")
+                    "Run them again on GitHub", (FOLLOW,), otherwise=Command.with_text("revise", "to say how")
                 ),
             )
         if found.checks:

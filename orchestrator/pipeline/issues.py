@@ -18,7 +18,7 @@ def read_issue(project: Project, number: int) -> tuple[str, str]:
     retry = (Command("start", f"--issue {number}"),)
     if not hosted:
         raise Misconfigured(
-            "This project has no remote on GitHub.", Advice("Add one with `git remote add origin URL`", retry)
+            "This project has no remote on GitHub.", Advice("Add one with `git remote add`", retry)
         )
     if not (github := GitHub(hosted.host)).is_signed_in():
         raise Misconfigured(

@@ -13,6 +13,7 @@ def carry_out(cycle: Cycle, request: UserRequest, config: Config | None = None) 
     """Returns a sentence that says what was done. A run passes the `config` that it was started with."""
     if request.seen is not None and request.seen != what_is_asked(cycle):
         raise Refused("Things have moved on since that question.", guidance.next_action(cycle.last))
+    guidance.refuse_placeholder(request.command, request.text)
     match request.command:
         case "tell":
             return user_input.tell(cycle, request.task, request.text)

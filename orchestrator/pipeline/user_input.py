@@ -78,11 +78,10 @@ def tell(cycle: Cycle, task: str, note: str) -> str:
     if not note.strip():
         raise Refused("The note is empty. Say what the agent should know.")
     if isinstance(state, BranchReview) or state.status == "landed":
-        change = Command("revise", '"NOTE"', "to ask for a change to the branch")
+        change = Command.with_text("revise", "to ask for a change to the branch")
         raise Refused(f"{state.name} has no implementer to tell.", advice.run(change))
     if state.status in ("blocked", "skipped"):
-        retry_with_note = Command("retry", f'{state.handle} --note "NOTE"')
-        raise Refused(f"{state.name} is {state.status}.", advice.run(retry_with_note))
+        raise Refused(f"{state.name} is {state.status}.", advice.run(advice.retry_with_hint(state.handle)))
     cycle.record(events.Told(task=state.id, note=note.strip()))
     return f"{state.name} has your note, and its reviewer will see it too."
 

@@ -1,6 +1,7 @@
 """Add, restore, update and remove skills. Installing never runs a skill's scripts."""
 
 import os
+import shlex
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -250,7 +251,7 @@ def _fetch_again(
                 if skill := by_path.get((key, entry.path)) or by_name.get(key):
                     yield key, (replace(tree, source=entry.source), skill)
                 else:
-                    advice = f"`orchestrate skills remove {key}` removes it here too."
+                    advice = f"`orchestrate skills remove {shlex.quote(key)}` removes it here too."
                     yield key, Refused(f"Its source no longer has it. {advice}")
 
 
@@ -282,7 +283,7 @@ def _choose(tree: SourceTree, skills: Sequence[str]) -> list[list[SourceSkill]]:
         if key is None:
             raise Refused(
                 f"{address} has no skill named {one_line(name)}. {names.nearest(name, copies)}"
-                f"`orchestrate skills add {address} --list` shows what it has."
+                f"`orchestrate skills add {shlex.quote(address)} --list` shows what it has."
             )
         keys.append(key)
     return [copies[key] for key in dict.fromkeys(keys)]

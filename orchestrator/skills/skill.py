@@ -1,6 +1,7 @@
 """One skill on disk, and what can be done with it."""
 
 import os
+import shlex
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -129,7 +130,7 @@ class Skill:
         if not os.path.isfile(path):
             raise Refused(
                 f"{self.name} has no file {one_line(name)}. {nearest(name, self.files())}"
-                f"`orchestrate skills show {self.name}` lists its files."
+                f"`orchestrate skills show {shlex.quote(self.name)}` lists its files."
             )
         return path
 

@@ -1,6 +1,7 @@
 """Decide for one skill at a time whether to install, replace or remove it, and make the change."""
 
 import os
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -74,7 +75,7 @@ class InstallTransaction:
         new = LockEntry(source, tree.path_of(skill), tree.commit, built.digest())
         source_unchanged = old is not None and old.hash == new.hash
         if purpose == "restore" and not source_unchanged:
-            advice = f"`orchestrate skills update {key}` accepts that."
+            advice = f"`orchestrate skills update {shlex.quote(key)}` accepts that."
             return self.outcome(key, "refused", f"Its source differs from the lock. {advice}")
         exists, installed = os.path.lexists(target), package.read_installed(target)
         installed_hash = installed.digest() if installed else None
@@ -107,7 +108,9 @@ class InstallTransaction:
             f"OpenCode picks at random between this and {copy.folder}. Remove one." for copy in same_name
         ]
         if warnings := len(validation.check(str(target / FILE_NAME)).problems):
-            notes.append(f"{count(warnings, 'warning')}: see `orchestrate skills validate {target}`.")
+            notes.append(
+                f"{count(warnings, 'warning')}: see `orchestrate skills validate {shlex.quote(str(target))}`."
+            )
         status: InstallStatus = "updated" if exists else "installed"
         return InstallOutcome(key, status, target, built.scripts, notes, changes)
 

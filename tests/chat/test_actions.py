@@ -152,7 +152,7 @@ def test_a_plan_from_the_chat_is_steered_and_outlives_the_chat(world, backend):
     assert "said no" in chat.act("skip", "2", answers=[False]) and chat.prompts == ["Skip Task 2 (Module 2)?"]
     assert "REFUSED" not in chat.act("tell", "2 use plain digits") + chat.act("add", "write extra.txt")
     go.set()
-    assert "`/orchestrate finish merge|pr|keep|discard`" in chat.posted("the branch is ready")
+    assert "`/orchestrate finish merge`, `/orchestrate finish pr`" in chat.posted("the branch is ready")
     assert any("use plain digits" in request.prompt for request in world.requests("implementer"))
     assert "+More." in chat.act("diff") and "Module 2" in chat.act("log", "2")
     assert "said no" in chat.say("hm").act("undo", "+1", answers=[False]) and "no task 9" in chat.act(

@@ -75,7 +75,7 @@ def test_the_interview_by_commands_asks_nothing_twice_and_repeats_no_turn(empty)
     world.script(script)
     first = world.run("start", sample.IDEA, code=3)
     assert "Which language" in first and "Recommended: Python" in first and "orchestrate answer" in first
-    assert "to give an answer or `orchestrate approve` to take the recommended one" in first
+    assert "or `orchestrate approve` to take the recommended answer" in first
     assert (
         sorted(os.listdir(world.root)) == [".git", ".skillful"]
         and world.git("rev-list", "--count", "HEAD") == "1"

@@ -234,7 +234,7 @@ def test_a_project_that_task_one_creates_is_set_up_and_tested_in_the_sandbox(
 
 def test_a_merge_waits_for_uncommitted_work_and_tests_a_base_that_moved(world):
     world.write({".skillful/p.md": plan([])})
-    assert "orchestrate finish merge|pr|keep|discard" in world.run(
+    assert "`orchestrate finish merge`, `orchestrate finish pr`" in world.run(
         "start", "--plan", ".skillful/p.md", code=3
     )
     assert world.status()["waiting"]["kind"] == "finish"

@@ -9,8 +9,10 @@ import pytest
 
 from orchestrator.core import events, steps
 from orchestrator.core.dispatch import Dispatch
+from orchestrator.core.errors import Refused
 from orchestrator.core.work import Commands
 from orchestrator.opencode.sessions import how_to_open
+from orchestrator.pipeline import api
 from orchestrator.views.narration import Narrator
 from tests.simulation import FAILED
 from tests.views.journals import HOSTILE, Recorded, command, finding, task
@@ -151,6 +153,22 @@ def test_bad_input_is_explained(tmp_path, cli, args, code, said):
     os.mkfifo(tmp_path / "pipe")
     done = cli(*args)
     assert done.returncode == code and said in done.stderr
+
+
+def test_advice_that_is_pasted_with_its_placeholder_records_nothing(tmp_path):
+    run = Recorded(tmp_path, [task("1")])
+    project, before = run.project, len(api.read(run.project).entries)
+    for pasted in (
+        lambda: api.start_from_idea(project, "IDEA", print),
+        lambda: api.start_from_bugs(project, ["BUG"], print),
+        lambda: api.answer(project, "YOUR ANSWER", print),
+        lambda: api.revise(project, "NOTE", print),
+        lambda: api.add(project, "TASK", print),
+        lambda: api.retry(project, "1", "HINT", print),
+    ):
+        with pytest.raises(Refused, match="your own words"):
+            pasted()
+    assert len(api.read(project).entries) == before
 
 
 def test_where_nothing_has_run_the_views_say_so_and_write_nothing(tmp_path, cli):

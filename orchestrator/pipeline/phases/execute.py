@@ -1,5 +1,7 @@
 """The `executing` and `review` states: run the task graph, and say why it stopped if it did."""
 
+import shlex
+
 from orchestrator.core import advice, events, guidance, steps
 from orchestrator.core.advice import TERMINAL, Command
 from orchestrator.core.errors import Refused
@@ -99,7 +101,7 @@ def _take_in_users_commits(run: Run) -> None:
         if state.landed_commit and not repository.contains(tip.commit, state.landed_commit)
     ]
     if lost:
-        put_back = f"Put it back with `git branch -f {branch} {progress.tip.commit[:12]}`"
+        put_back = f"Put it back with `git branch -f {shlex.quote(branch)} {progress.tip.commit[:12]}`"
         raise Refused(
             f"{branch} no longer holds the commits of these landed tasks: {', '.join(lost)}.",
             advice.resume(put_back, otherwise=advice.ABANDON),

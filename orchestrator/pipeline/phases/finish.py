@@ -1,5 +1,6 @@
 """End a cycle: merge, open a pull request, keep, discard or abandon."""
 
+import shlex
 from typing import Literal
 
 from orchestrator.core import advice, events, guidance, ledger, phases, tryouts
@@ -111,7 +112,9 @@ def _discard(run: Run, confirmation: str | None) -> None:
         )
     if typed.strip().lower() != "discard":
         raise Refused(f"Nothing was discarded. {branch} is as it was.")
-    undo = f" `git branch {branch} {tip.commit[:12]}` brings it back for some weeks." if tip else ""
+    undo = (
+        f" `git branch {shlex.quote(branch)} {tip.commit[:12]}` brings it back for some weeks." if tip else ""
+    )
     close(cycle, "discard", f"Discarded {branch}.{undo}")
     repository.delete_refs(
         [f"refs/heads/{branch}", *repository.refs(f"{OUR_REFS}/{cycle.progress.opened.id}/")]

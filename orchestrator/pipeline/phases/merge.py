@@ -1,5 +1,7 @@
 """Merge the reviewed branch into the one that the cycle started from."""
 
+import shlex
+
 from orchestrator.core import advice
 from orchestrator.core.advice import Advice, Command
 from orchestrator.core.errors import Refused
@@ -86,9 +88,9 @@ def _rebased(run: Run, head: Commit, tip: Commit, target: str, dropped: str) -> 
     """The cycle's own commits on top of `head`. A merge would bring the dropped commits back."""
     repository, began = run.cycle.repository, run.cycle.began
     start = base_branch.fork_point(run.cycle)
+    rebase = f"git rebase --onto {head.commit[:12]} {start.commit[:12]} {shlex.quote(began.branch)}"
     by_hand = Advice(
-        f"Move the work yourself with `git rebase --onto {head.commit[:12]} {start.commit[:12]} {began.branch}`, "
-        "merge it with git",
+        f"Move the work yourself with `{rebase}`, merge it with git",
         (Command("abandon", purpose="to close the cycle"),) if not run.cycle.progress.closed else (),
     )
     problem = (

@@ -39,7 +39,7 @@ def open_pull_request(cycle: Cycle) -> str | None:
     if not candidates:
         raise Misconfigured(
             "There is no remote to push to.",
-            Advice("Add one with `git remote add origin URL`", (PULL_REQUEST,)),
+            Advice("Add one with `git remote add`", (PULL_REQUEST,)),
         )
     if not (destination := _destination(cycle, candidates)):
         repository.push(candidates[0], began.branch)

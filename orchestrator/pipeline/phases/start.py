@@ -57,6 +57,7 @@ def has_first_commit(project: Project) -> bool:
 
 
 def from_idea(idea: str, issue: str | None = None) -> Opener:
+    guidance.refuse_placeholder("start", idea)
     return lambda cycle: _open(cycle, "design", idea.partition("\n")[0], idea=idea, issue=issue)
 
 
@@ -65,7 +66,7 @@ def from_spec(path: Path, approved: bool = True) -> Opener:
     text = files.read_text(path)
     if not text.strip():
         raise Refused(
-            f"{path} is empty.", advice.Advice("Write the spec", otherwise=Command("start", '"IDEA"'))
+            f"{path} is empty.", advice.Advice("Write the spec", otherwise=Command.with_text("start"))
         )
     if found := checks.placeholders(text):
         listed = "\n".join(f"{path}:{line}: {words}" for line, words in found)
@@ -124,6 +125,7 @@ def from_import(path: Path, notice: str = "") -> Opener:
 def from_bugs(bugs: Sequence[str]) -> Opener:
     tasks = []
     for number, bug in enumerate(bugs, 1):
+        guidance.refuse_placeholder("fix", bug)
         member = TaskMember(
             id=str(number), title=one_line(bug, 64), digest=documents.digest(f"{number} {bug}")
         )

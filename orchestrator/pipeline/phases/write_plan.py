@@ -57,7 +57,7 @@ def require_approved_plan(run: Run) -> None:
 
     drafts.seek_approval(run, "plan", describe, revise)
     if progress.state != "spec" and (spec := _edited_spec(run)):
-        change = advice.run(Command("add", '"TASK"', "to have the difference built"))
+        change = advice.run(Command.with_text("add", "to have the difference built"))
         news = f"{spec.name} has changed since the plan was approved, and agents still get the approved text."
         run.tell_once(TERMINAL.message(news, change))
     _mention_missing_skills(run)

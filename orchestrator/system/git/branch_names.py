@@ -1,5 +1,7 @@
 """Give each cycle a branch name of its own, and remember which branches are ours."""
 
+import shlex
+
 from orchestrator.core.errors import Refused
 from orchestrator.system import files, locks
 from orchestrator.system.git.repository import Repository
@@ -40,8 +42,9 @@ class BranchNames:
 def _free_name(wanted: str, taken: set[str]) -> str:
     """git stores a branch as a path, so `a` and `a/b` cannot both exist."""
     if blocker := next((name for name in taken if wanted.startswith(f"{name}/")), None):
+        rename = shlex.join(("git", "branch", "-m", blocker, f"{blocker}-old"))
         raise Refused(
-            f"The branch `{blocker}` blocks `{wanted}`. Rename it with `git branch -m {blocker} NEW-NAME`, "
+            f"The branch `{blocker}` blocks `{wanted}`. Rename it, for example with `{rename}`, "
             "or set `branch` in .skillful/config.yaml."
         )
     candidates = (wanted, *(f"{wanted}-{number}" for number in range(2, len(taken) + 3)))
