@@ -66,3 +66,13 @@ def test_help_loads_neither_the_pipeline_nor_a_slow_library(command):
     assert "click" in imported and not re.findall(
         r"pydantic|msgspec|jinja2|httpx|orchestrator\.pipeline", imported
     )
+
+
+def test_no_message_names_a_page_of_our_manual_by_a_path_that_the_users_project_lacks():
+    pages = [f"docs/{page.name}" for page in (PACKAGE.parent / "docs").glob("*.md")]
+    for name, nodes in modules().items():
+        docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+        strings = [
+            str(node.value) for node in nodes if isinstance(node, ast.Constant) and node not in docstrings
+        ]
+        assert not [text for text in strings if any(page in text for page in pages)], name

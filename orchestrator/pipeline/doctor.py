@@ -77,7 +77,7 @@ def propose_config(project: Project, provider: str | None) -> str:
         ladder = runtime.models.propose_ladder(provider)
         warnings = runtime.models.warnings(ladder)
     lines = [
-        "# Every key is optional. docs/configuration.md explains them all.",
+        "# Every key is optional. The Configuration page of orchestrate's manual explains them all.",
         *(f"# {warning}" for warning in warnings),
         "models:",
         f"  ladder: {json.dumps(ladder)}  # implementers, weakest first; the last also reviews",

@@ -11,7 +11,7 @@ from orchestrator.core.dispatch import Dispatch
 from orchestrator.core.steps import Implement
 from orchestrator.core.task_state import WorkState
 from orchestrator.core.text import count, one_line, printable
-from orchestrator.pipeline.record import CycleRecord, CycleStatus
+from orchestrator.pipeline.record import CycleRecord
 from orchestrator.views import columns, wording
 from orchestrator.views.task_status import task_statuses
 
@@ -24,7 +24,7 @@ def as_data(record: CycleRecord) -> dict[str, Any]:
     if status.condition in ("idle", "foreign"):
         foreign = status.foreign_handoff
         return {
-            "state": _state_off_record(status),
+            "state": foreign.state() if foreign else "complete",
             "branch": foreign.path("Current branch") if foreign else None,
             "waiting": waiting,
             "usage": {"cost": 0.0, "tokens": 0},
@@ -60,8 +60,10 @@ def as_data(record: CycleRecord) -> dict[str, Any]:
 
 def as_text(record: CycleRecord, tasks: bool = True, front_end: Wording = TERMINAL) -> str:
     status = record.status()
-    if status.condition in ("idle", "foreign"):
-        return f"State: {_state_off_record(status)}\n{front_end.message(status.news, status.next_action)}"
+    if status.condition == "idle":
+        return front_end.message("No cycle has run here yet.", status.next_action)
+    if foreign := status.foreign_handoff:
+        return f"State: {foreign.state()}\n{front_end.message(status.news, status.next_action)}"
     progress = record.require_cycle()
     branch = f", on {progress.began.branch}" if progress.began else ""
     lines = [f"{one_line(progress.opened.title)}: {progress.state}{branch}"]
@@ -101,10 +103,6 @@ def _provider_waits(record: CycleRecord) -> list[dict[str, Any]]:
                 "fallback": None if dispatch.waiting else dispatch.model,
             }
     return list(by_model.values())
-
-
-def _state_off_record(status: CycleStatus) -> str:
-    return status.foreign_handoff.state() if status.foreign_handoff else "complete"
 
 
 def _requirements(record: CycleRecord) -> list[dict[str, str]]:

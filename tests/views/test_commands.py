@@ -7,12 +7,15 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.chat.wording import ChatWording
 from orchestrator.core import events, steps
 from orchestrator.core.dispatch import Dispatch
 from orchestrator.core.errors import Refused
 from orchestrator.core.work import Commands
 from orchestrator.opencode.sessions import how_to_open
 from orchestrator.pipeline import api
+from orchestrator.system.project import locate
+from orchestrator.views import status
 from orchestrator.views.narration import Narrator
 from tests.simulation import FAILED
 from tests.views.journals import HOSTILE, Recorded, command, finding, task
@@ -175,7 +178,10 @@ def test_where_nothing_has_run_the_views_say_so_and_write_nothing(tmp_path, cli)
     for name in ("log", "report"):
         done = cli(name)
         assert done.returncode == 1 and "orchestrate start" in done.stderr
-    assert cli("status", "--watch").stdout.startswith("State: complete") and not list(tmp_path.iterdir())
+    assert cli("status", "--watch").stdout.startswith("No cycle has run here yet. Run `orchestrate start")
+    in_chat = status.as_text(api.read(locate(str(tmp_path))), front_end=ChatWording())
+    assert in_chat.startswith("No cycle has run here yet. Run `/orchestrate start IDEA`")
+    assert not list(tmp_path.iterdir())
 
 
 def test_bash_completes_commands_options_and_task_ids(tmp_path):

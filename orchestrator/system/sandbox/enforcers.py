@@ -55,7 +55,7 @@ def _how_to_get_bubblewrap() -> str:
         return "bubblewrap is stronger: install it, for example with `sudo apt install bubblewrap`."
     return (
         f"bubblewrap is stronger, but fails here ({_bubblewrap_error(program)}). It needs user namespaces, which "
-        "containers and Ubuntu's AppArmor often forbid; docs/safety.md says how to allow them."
+        "containers and Ubuntu's AppArmor often forbid; the Safety page of orchestrate's manual says how to allow them."
     )
 
 
