@@ -25,7 +25,7 @@ def tests_line(progress: Progress) -> str:
         return f"none; the build passed ({_commands(check)})"
     if check.outcome == "passed":
         return f"{passed} ({_commands(check)})"
-    failing = count(len(check.failures), "test") if check.failures else "the suite"
+    failing = count(len(check.distinct_failures), "test") if check.failures else "the suite"
     before = progress.checks.baseline
     old = before and before.outcome == "failed" and set(check.failures) <= set(before.failures)
     why = "still failing, as before this cycle" if old else "failing, which you accepted"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from itertools import combinations
 from typing import TYPE_CHECKING, Literal
 
 import msgspec
@@ -104,6 +105,21 @@ class CheckPart(Stored):
     def is_red(self) -> bool:
         return self.outcome in ("failed", "broken")
 
+    def failures_repeated_from(self, earlier: "CheckPart") -> set[str]:
+        """Those that `earlier` spells differently, as `test_a.Case.test_b` for `tests/test_a.py::Case::test_b`."""
+        if self.folder != earlier.folder:
+            return set()
+        theirs = [self._dotted(name) for name in earlier.failures]
+        own = {name: self._dotted(name) for name in self.failures if name not in earlier.failures}
+        return {
+            name
+            for name, ours in own.items()
+            if any(ours.endswith(each) or each.endswith(ours) for each in theirs)
+        }
+
+    def _dotted(self, name: str) -> str:
+        return "." + re.sub(r"\.\w+::|::|/| > ", ".", name.removeprefix(f"{self.folder}/"))
+
     def is_excused_by(self, known: "Check | None") -> bool:
         """Whether its only failures are those of a red branch that the user accepted."""
         if known is None or not self.names_all_failures:
@@ -188,6 +204,13 @@ class Check(Stored):
         if not self.parts:
             return self.outcome != "empty"
         return any(part.kind == "test" and part.outcome in ("passed", "failed") for part in self.parts)
+
+    @property
+    def distinct_failures(self) -> list[str]:
+        """For display: a test that two commands report, each in its runner's spelling, is named once."""
+        pairs = combinations(self.parts, 2)
+        repeats = {name for earlier, later in pairs for name in later.failures_repeated_from(earlier)}
+        return [name for name in self.failures if name not in repeats]
 
     @property
     def transcript(self) -> str:

@@ -91,13 +91,14 @@ def result(step: steps.Step, outcome: steps.Outcome) -> str | None:
 
 
 def tested(check: Check) -> str:
-    failing = f": {', '.join(check.failures[:3])}" if check.failures else ""
+    failures = check.distinct_failures
+    failing = f": {', '.join(failures[:3])}" if failures else ""
     if check.quick and not check.is_red:
         return "quick checks pass"
     if check.collided:
         return f"{_VERDICTS[check.outcome]} alone. {check_report.COLLIDED}"
     if red := [part.command for part in check.with_outcome("failed") if part.kind != "test"]:
-        return f"checks fail: {', '.join([*red, *check.failures][:3])}"
+        return f"checks fail: {', '.join([*red, *failures][:3])}"
     return _VERDICTS[check.outcome] + failing + (" at the second try" if check.flaky else "")
 
 

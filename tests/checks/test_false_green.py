@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from orchestrator.core import check_report, events
+from orchestrator.core import check_report, events, ledger
+from orchestrator.views import wording
 from tests.checks.projects import UNITTEST, Link, cases, fault
 
 PYTEST = f"{sys.executable} -m pytest -q -p no:cacheprovider"
@@ -150,6 +151,17 @@ def test_a_plans_verify_adds_to_the_detected_checks_and_to_a_written_one(project
 def test_tests_that_a_plans_verify_repeats_under_another_runner_count_once(project):
     check = project.begin(CALC, verify=UNITTEST, planned_verify=f"{sys.executable} -m pytest", setup="none")
     assert [part.passed for part in check.parts] == [check.passed] * 2 and check.passed
+
+
+def test_a_failure_that_two_runners_report_is_named_and_counted_once(project):
+    files = {**CALC, "tests/test_more.py": cases(adds=ADDS), "calc.py": BROKEN}
+    check = project.begin(files, verify=[UNITTEST, PYTEST], setup="none")
+    assert len(check.failures) == 4
+    assert wording.tested(check) == "tests fail: test_calc.Case.test_adds, test_more.Case.test_adds"
+    assert ledger.tests_line(project.progress).startswith("2 tests still failing")
+
+    apart = check.replace(parts=(check.parts[0], check.parts[1].replace(folder="other")))
+    assert len(apart.distinct_failures) == 4
 
 
 def test_a_plans_verify_that_does_not_work_yet_must_by_the_end(project):
