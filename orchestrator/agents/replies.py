@@ -71,7 +71,7 @@ class Verdict(AgentReply):
     accepted: Lines = ()
     """The names of the lost tests and checks that the task calls for."""
     fixed: Lines = ()
-    """The titles of the minor findings that a fix of the whole branch has cured."""
+    """The titles of the minor and parked findings that the branch no longer has."""
     title: str = ""
     summary: str = ""
     """Like `title`, the final reviewer's words for the pull request."""

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from orchestrator.core import check_report, tryouts
+from orchestrator.core import check_report, deferred_findings, tryouts
 from orchestrator.core.dispatch import Usage
 from orchestrator.core.progress import Progress
-from orchestrator.core.task_state import TaskState, WorkState
+from orchestrator.core.task_state import WorkState
 from orchestrator.core.text import count, one_line
-from orchestrator.core.work import Check, Finding
+from orchestrator.core.work import Check
 
 _COMMAND_WIDTH = 80
 
@@ -92,7 +92,7 @@ def caveats(progress: Progress) -> dict[str, list[str]]:
         "Parked findings": [
             f"{state.id}: {finding.title} ({why})"
             for state in states
-            for finding, why in state.reviews.parked
+            for finding, why in deferred_findings.parked(progress, state)
         ],
         "The judge overruled the plan": [
             f"{state.id}: {ruling}" for state in states for ruling in state.reviews.plan_overruled
@@ -111,20 +111,6 @@ def caveats(progress: Progress) -> dict[str, list[str]]:
         ],
     }
     return {heading: [one_line(line, 500) for line in lines] for heading, lines in found.items() if lines}
-
-
-def standing_findings(progress: Progress) -> list[Finding]:
-    """The minor and parked findings in landed work, less those that have since been fixed."""
-    review = progress.branch_review
-    fixed = review.reviews.fixed_minor if review and review.status == "landed" else set()
-    found: list[Finding] = []
-    for state in progress.all_work:
-        if isinstance(state, TaskState) and state.task.kind == "findings" and state.status != "skipped":
-            found = []
-        if state.status == "landed":
-            found += [finding for finding, _ in state.reviews.parked]
-            found += [finding for finding in state.reviews.minor if finding.title not in fixed]
-    return list(dict.fromkeys(found))
 
 
 def markdown(progress: Progress, usage: Usage) -> str:
@@ -163,7 +149,9 @@ def _lines(progress: Progress, usage: Usage) -> Iterator[str]:
         model = state.implementation.model or ""
         cells = (state.id, state.title, status_words(state), str(state.round), model)
         yield f"| {' | '.join(map(escaped, cells))} | {(state.landed_commit or '')[:10]} |"
-        minor += [f"{state.id}: {finding.title}. {finding.detail}" for finding in state.reviews.minor]
+        minor += [
+            f"{state.id}: {each.title}. {each.detail}" for each in deferred_findings.minor(progress, state)
+        ]
     sections = {
         "Requirements": _requirement_lines(progress),
         **caveats(progress),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from orchestrator.core import steps
+from orchestrator.core import deferred_findings, steps
 from orchestrator.core.progress import Progress
 from orchestrator.core.stored import Stored
 from orchestrator.core.task_machine import REBASING_STAGES, Stage, ladder_index
@@ -187,19 +187,19 @@ def _review(progress: Progress, state: WorkState, models: RoleModels, unattended
         left_out=state.implementation.left_out,
         choices=tuple(state.base.choices.values()),
         clashes=state.base.clashes,
-        deferred=tuple(_deferred_findings(progress)) if whole_branch and not open_findings else (),
+        deferred=tuple(_deferred_lines(progress)) if whole_branch and not open_findings else (),
         unattended=unattended,
         with_tester=whole_branch,
     )
 
 
-def _deferred_findings(progress: Progress) -> Iterator[str]:
+def _deferred_lines(progress: Progress) -> Iterator[str]:
     """What the tasks' reviews let through, for the whole-branch review to weigh again."""
     for state in progress.tasks.values():
         if state.stage is Stage.SKIPPED:
             yield f"{state.name} ({state.title}) was skipped by the user. Its absence is not a fault."
             continue
-        for finding, reason in state.reviews.parked:
-            yield f"{state.name}, parked: {finding.title}. {one_line(finding.detail, 400)} Ruling: {reason}"
-        for finding in state.reviews.minor:
-            yield f"{state.name}, minor: {finding.title}. {one_line(finding.detail, 400)}"
+        for finding, reason in deferred_findings.parked(progress, state):
+            yield f"{state.name}, parked: “{finding.title}”. {one_line(finding.detail, 400)} Ruling: {reason}"
+        for finding in deferred_findings.minor(progress, state):
+            yield f"{state.name}, minor: “{finding.title}”. {one_line(finding.detail, 400)}"

@@ -409,6 +409,10 @@ class Progress:
         if isinstance(state, TaskState):
             del self._unfinished[state.id], self._under_way[state.id]
             self._apply_effects_of(state.task)
+        else:
+            # A later change to the branch discards this review, so each task keeps what it saw fixed.
+            for task in self.tasks.values():
+                task.reviews.fixed |= state.reviews.fixed
         self._open_branch_review()
         if self.branch_review:
             self.checks.update_stage(self.branch_review)

@@ -242,7 +242,7 @@ class Reviewed(Tagged, tag="reviewed"):
     accepted: tuple[str, ...] = ()
     """The names of the losses that the task calls for."""
     fixed: tuple[str, ...] = ()
-    """The titles of the minor findings that a fix of the whole branch has cured."""
+    """The titles of the minor and parked findings that the branch no longer has."""
     title: str = ""
     summary: str = ""
     """Like `title`, the final reviewer's words for the pull request."""

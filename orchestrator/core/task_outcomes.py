@@ -109,7 +109,7 @@ def reviewed(
     if refused := [loss for loss in step.losses if loss.name not in outcome.accepted]:
         blocking.append(_lost_tests(refused))
     reviews.minor += [each for each in outcome.findings if not each.blocks and each not in reviews.minor]
-    reviews.fixed_minor = {*reviews.fixed_minor, *outcome.fixed} - {each.title for each in outcome.findings}
+    reviews.fixed = {*reviews.fixed, *outcome.fixed} - {each.title for each in outcome.findings}
     reviews.last_reviewed = step.work
     reviews.open = tuple(blocking)
     reviews.all_blocking += blocking

@@ -121,8 +121,8 @@ class Reviews:
     open: tuple[Finding, ...] = ()
     all_blocking: list[Finding] = field(default_factory=list)
     minor: list[Finding] = field(default_factory=list)
-    fixed_minor: set[str] = field(default_factory=set)
-    """For the whole branch: the titles of minor findings, its own or a task's, that its reviewer saw fixed."""
+    fixed: set[str] = field(default_factory=set)
+    """The titles of minor and parked findings that a reviewer has since seen fixed."""
     parked: list[tuple[Finding, str]] = field(default_factory=list)
     """Each with the reason why it may stand."""
     for_judge: tuple[Finding, ...] = ()

@@ -4,7 +4,7 @@ from typing import Literal
 
 from orchestrator.core.planned_code import PlannedCode
 from orchestrator.core.stored import Stored
-from orchestrator.core.work import Commit, Work
+from orchestrator.core.work import Commit, Finding, Work
 
 FINAL = "final"
 """What commands and the journal call the whole-branch review, in the place of a task's id."""
@@ -53,6 +53,8 @@ class Task(Stored):
     """For an undo: the digests of the task that made that change."""
     merges: Commit | None = None
     """For a sync: the commit of the base branch to merge in. For a pull: the commit that others pushed."""
+    fixes: tuple[Finding, ...] = ()
+    """For findings: those that it is to fix."""
     addresses: tuple[str, ...] = ()
     """For feedback: the ids of the comments and checks that it answers, so that none is acted on twice."""
 

@@ -8,7 +8,7 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
-from orchestrator.core import advice, events, guidance, ledger, phases
+from orchestrator.core import advice, deferred_findings, events, guidance, phases
 from orchestrator.core.advice import Command
 from orchestrator.core.errors import Refused
 from orchestrator.core.progress import Progress
@@ -35,12 +35,13 @@ def request_changes(cycle: Cycle, note: str) -> str:
 
 def fix_findings(cycle: Cycle) -> str:
     """One task for all the findings that reviews have let stand."""
-    findings = ledger.standing_findings(_require_changeable(cycle))
+    findings = deferred_findings.left_to_fix(_require_changeable(cycle))
     if not findings:
         raise Refused("No finding is left to fix.", guidance.next_action(cycle.progress))
     listed = "\n".join(f"- {each.title}: {each.detail}" for each in findings)
     brief = f"Reviews of this branch let these findings stand. The user wants them fixed:\n\n{listed}"
-    task = _add(cycle, f"Fix {count(len(findings), 'review finding')}", brief, kind="findings")
+    title = f"Fix {count(len(findings), 'review finding')}"
+    task = _add(cycle, title, brief, kind="findings", fixes=tuple(findings))
     return f"Added task {task.id}, to fix {count(len(findings), 'finding')}."
 
 

@@ -6,6 +6,7 @@ Each part has a limit in characters, so a brief does not grow with the repositor
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from orchestrator.core import deferred_findings
 from orchestrator.core.progress import Progress
 from orchestrator.core.task_state import TaskState
 from orchestrator.core.text import one_line
@@ -47,7 +48,11 @@ def briefing(
 def minor_findings(progress: Progress) -> tuple[str, ...]:
     """Those of the whole-branch review first, then those of the tasks that have landed."""
     states = (state for state in reversed(progress.all_work) if state.status != "skipped")
-    found = (f"“{each.title}”: {each.detail}" for state in states for each in state.reviews.minor)
+    found = (
+        f"“{each.title}”: {each.detail}"
+        for state in states
+        for each in deferred_findings.minor(progress, state)
+    )
     return _within(_MINOR_FINDINGS_LIMIT, (one_line(each, _LINE_LIMIT) for each in found))
 
 

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orchestrator.agents.replies import ReportedTry
-from orchestrator.core import events, ledger, steps, tryouts
+from orchestrator.core import deferred_findings, events, ledger, steps, tryouts
 from orchestrator.core.dispatch import CommandRun, Usage
 from orchestrator.core.progress import Progress
 from orchestrator.core.scheduler import Capacity
@@ -105,7 +105,7 @@ def test_a_minor_finding_no_longer_stands_once_the_reviewer_saw_it_fixed():
         steps.Reviewed(spec="pass", findings=(slow,), fixed=("Typo", "Slow")),
     ]
     world.run(TWO, lambda step: 1, lambda step: reviews.pop(0) if isinstance(step, steps.Review) else None)
-    assert not reviews and ledger.standing_findings(world.progress) == [gap, slow]
+    assert not reviews and deferred_findings.left_to_fix(world.progress) == [gap, slow]
 
 
 def test_a_tester_that_tried_nothing_blocks_nothing():

@@ -3,7 +3,7 @@
 import shlex
 from typing import Literal
 
-from orchestrator.core import advice, events, guidance, ledger, phases, tryouts
+from orchestrator.core import advice, deferred_findings, events, guidance, ledger, phases, tryouts
 from orchestrator.core.advice import Advice, Command
 from orchestrator.core.errors import Refused, Waiting
 from orchestrator.core.events import FIX_FINDINGS, Question
@@ -31,7 +31,7 @@ def offer_finish(run: Run) -> None:
         key="finish",
         kind="finish",
         text=_finish_screen(cycle),
-        offers_fix=bool(ledger.standing_findings(cycle.progress)),
+        offers_fix=bool(deferred_findings.left_to_fix(cycle.progress)),
         recommended="keep",
         choices=CHOICES,
     )
@@ -54,7 +54,7 @@ def _finish_screen(cycle: Cycle) -> str:
     progress = cycle.progress
     assert progress.tip
     lines = [summary_of(cycle), cycle.repository.diffstat(cycle.began.review_from.tree, progress.tip.tree)]
-    if titles := list(dict.fromkeys(each.title for each in ledger.standing_findings(progress))):
+    if titles := list(dict.fromkeys(each.title for each in deferred_findings.left_to_fix(progress))):
         lines.append("Findings that the reviews let stand:")
         lines += [f"- {one_line(title)}" for title in titles[:_FINDINGS_SHOWN]]
         if len(titles) > _FINDINGS_SHOWN:

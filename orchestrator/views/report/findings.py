@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Literal
 
-from orchestrator.core import steps, tryouts
+from orchestrator.core import deferred_findings, steps, tryouts
 from orchestrator.core.task_state import WorkState
 from orchestrator.core.work import Finding
 from orchestrator.views.history import History, Span, TaskStop, identity
@@ -39,6 +39,11 @@ def cases(history: History) -> list[FindingHistory]:
         for spans in history.spans_by_task()
         for case in _of_task(spans, blocks[identity(spans[-1].owner)])
     ]
+    progress = history.require_cycle()
+    for case in found:
+        was_let_through = case.fate in ("parked", "deferred")
+        if was_let_through and deferred_findings.is_fixed(progress, case.owner, case.finding):
+            case.fate, case.reason = "fixed", "Later work on the branch fixed it."
     return sorted(found, key=lambda case: (FATES.index(case.fate), case.finding.severity != "critical"))
 
 
