@@ -21,7 +21,7 @@ END"""
 
 @pytest.mark.both_majors
 def test_a_fault_that_only_running_shows_is_fixed_and_tried_again_and_nothing_else_lands(world):
-    world.commit({"spec.md": SPEC})
+    world.commit({"spec.md": SPEC, "Procfile": "web: sh app.sh --serve\n", "README.md": "Run app.sh.\n"})
     world.configure(models={"ladder": ["scripted/large"], "tester": "scripted/small"})
 
     def tester(request):
@@ -48,6 +48,7 @@ def test_a_fault_that_only_running_shows_is_fixed_and_tried_again_and_nothing_el
     world.script(script)
     printed = world.start(plan([]).replace("\n", "\n\n**Spec:** `spec.md`\n", 1))
 
+    assert all(text in world.requests("tester")[0].prompt for text in ("app.sh --serve", "Run app.sh."))
     assert "In use: R2 untested; R1 tried" in printed and "Unfinished work" not in printed
     assert world.status()["requirements"] == [
         {"id": "R1", "status": "tried"},

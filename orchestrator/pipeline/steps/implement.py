@@ -1,6 +1,5 @@
 """An implementer does a task, or one round of fixes."""
 
-import posixpath
 import re
 
 from orchestrator.agents.roles import IMPLEMENTER
@@ -8,15 +7,13 @@ from orchestrator.core.steps import Edited, Implement, RebaseConflict
 from orchestrator.core.work import Commit, Stack, Work
 from orchestrator.pipeline import plan_ticks
 from orchestrator.pipeline.jobs import Job
-from orchestrator.pipeline.steps import edit_session, read_session
+from orchestrator.pipeline.steps import edit_session, quoting, read_session
 from orchestrator.pipeline.steps.context import StepContext
-from orchestrator.pipeline.steps.plan_code import REGULAR_FILE
 from orchestrator.skills.skill import Skill
 
 _MATCHED_SKILLS = 2
 _SUBJECTS_SHOWN = 10
 _MOST_QUOTED_CHARACTERS = 24_000
-_MOST_QUOTED_FILES = 20
 _IN_SYSTEM_PROMPT = "test-driven-development"
 
 
@@ -41,26 +38,16 @@ def perform(context: StepContext, job: Job, step: Implement) -> Edited | RebaseC
             verify=verify,
             diff=None if job.task or resumed else read_session.branch_diff(context, job, start),
             subjects=context.repository.recent_subjects(job.cycle.review_from)[:_SUBJECTS_SHOWN],
-            files=_files_to_quote(context, job, start.head) if is_first_sight and not resumed else {},
+            files=_task_files(context, job, start.head) if is_first_sight and not resumed else {},
         )
 
     return edit_session.run(context, job, step, IMPLEMENTER, start, message, skills)
 
 
-def _files_to_quote(context: StepContext, job: Job, commit: Commit) -> dict[str, str]:
-    """The task's files and then those that it mentions, as far as they fit. That saves the agent a turn."""
-    entries, room = context.repository.files(commit.tree), _MOST_QUOTED_CHARACTERS
-    quoted = {}
-    wanted = dict.fromkeys((*job.files, *re.findall(r"`([^`\s]+)`", job.brief)))
-    for path in [path for path in wanted if path in entries][:_MOST_QUOTED_FILES]:
-        mode, blob = entries[path]
-        if mode not in REGULAR_FILE or posixpath.basename(path).startswith(".env"):
-            continue
-        text = context.repository.read_blob(blob)
-        if 0 < len(text) <= room and "\0" not in text and text.strip() not in job.brief:
-            quoted[path] = context.mask(text)
-            room -= len(text)
-    return quoted
+def _task_files(context: StepContext, job: Job, commit: Commit) -> dict[str, str]:
+    """The task's files, and then those that it mentions."""
+    paths = (*job.files, *re.findall(r"`([^`\s]+)`", job.brief))
+    return quoting.files_that_fit(context, commit, paths, _MOST_QUOTED_CHARACTERS, already_shown=job.brief)
 
 
 def _skills_for(context: StepContext, job: Job) -> list[Skill]:

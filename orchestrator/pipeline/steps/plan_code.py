@@ -7,11 +7,11 @@ from orchestrator.core.work import Commit
 from orchestrator.pipeline.jobs import Job
 from orchestrator.pipeline.steps import edit_session
 from orchestrator.pipeline.steps.context import StepContext
+from orchestrator.pipeline.steps.quoting import REGULAR_FILE
 from orchestrator.plans.parse.paths import folders
 from orchestrator.system.git import transport
 from orchestrator.system.git.repository import Entry, Repository
 
-REGULAR_FILE = ("100644", "100755")
 _SUMMARY = "The plan's own code, put in place as written. No agent has worked on it."
 
 

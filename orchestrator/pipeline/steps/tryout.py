@@ -11,12 +11,15 @@ from orchestrator.core import tryouts
 from orchestrator.core.dispatch import CommandRun
 from orchestrator.core.steps import TriedOut, TriedRequirement, TryOut
 from orchestrator.core.text import one_line, slug
+from orchestrator.core.work import Commit
 from orchestrator.pipeline.jobs import Job
-from orchestrator.pipeline.steps import read_session
+from orchestrator.pipeline.steps import quoting, read_session
 from orchestrator.pipeline.steps.context import StepContext
 from orchestrator.plans import checks
 from orchestrator.system import browser, files
+from orchestrator.toolchains.registry import is_manifest
 
+_MOST_QUOTED_CHARACTERS = 12_000
 _MOST_SCREENSHOTS = 12
 _SCREENSHOT_LIMIT = 2 * files.MEGABYTE
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -38,6 +41,7 @@ def perform(context: StepContext, job: Job, step: TryOut) -> TriedOut:
                 step=step,
                 requirements=requirements,
                 plan_file=read_session.save(context, worktree, "plan", job.cycle.plan),
+                files=_how_to_start(context, head),
                 browser=found_browser,
                 screenshots=folder,
             )
@@ -55,6 +59,14 @@ def perform(context: StepContext, job: Job, step: TryOut) -> TriedOut:
         tried=tuple(confirmed(verdict.tried, context.agents.commands_run(step.key), requirements)),
         screenshots=screenshots,
     )
+
+
+def _how_to_start(context: StepContext, head: Commit) -> dict[str, str]:
+    """The files at the top of the project that usually say how to start it: its manifests and README."""
+    top = [path for path in context.repository.files(head.tree) if "/" not in path]
+    manifests = [path for path in top if path == "Procfile" or is_manifest(path)]
+    readmes = [path for path in top if path.lower().partition(".")[0] == "readme"]
+    return quoting.files_that_fit(context, head, (*manifests, *readmes), _MOST_QUOTED_CHARACTERS)
 
 
 def confirmed(
