@@ -104,7 +104,7 @@ class WorkerProfile(Value):
     """A worker's answer to a handshake."""
 
     slots: int = Field(ge=1)
-    role_models: RoleModels | None = None
+    role_models: RoleModels
     unpriced: tuple[str, ...] = ()
     needing_consent: tuple[str, ...] = ()
     """Tools that its OpenCode asks about every time."""
@@ -119,7 +119,7 @@ class StepAssignment(Value):
     released: tuple[str, ...] = ()
     """The owners whose worktrees can be freed. A list of those to keep could be out of date on arrival."""
     models: tuple[str, ...] = ()
-    """Only in a worker's trial: every model that the run will ask for."""
+    """Only in a worker's admission check: every model that the run will ask for."""
 
 
 class EvalAssignment(Value):

@@ -100,11 +100,11 @@ def _needs_across_finished(
 ) -> list[set[int]]:
     """A ticked task in the middle of a chain must not let the open ones around it run together."""
     needs: list[set[int]] = [set() for _ in direct]
-    behind: dict[int, set[int]] = {}
+    open_needs_of_finished: dict[int, set[int]] = {}
     for position in sequence:
-        still_open = {n for other in direct[position] for n in behind.get(other, (other,))}
+        still_open = {n for other in direct[position] for n in open_needs_of_finished.get(other, (other,))}
         if position in finished:
-            behind[position] = still_open
+            open_needs_of_finished[position] = still_open
         else:
             needs[position] = still_open.union(direct[position])
     return needs
@@ -166,13 +166,13 @@ def _lanes(tasks: Sequence[PlanTask], items: list[int], needs: list[set[int]]) -
             linked[local[other]].add(index)
     chains = algorithms.components(linked)
     size = sum(len(tasks[position].body) for position in items)
-    worth = max(size // _MIN_CHARACTERS_PER_AGENT, len(items) // 2)
-    count = min(len(chains), worth, max(_MAX_LANES, math.ceil(len(items) / MAX_BATCH_ITEMS)))
+    useful_agents = max(size // _MIN_CHARACTERS_PER_AGENT, len(items) // 2)
+    count = min(len(chains), useful_agents, max(_MAX_LANES, math.ceil(len(items) / MAX_BATCH_ITEMS)))
     lanes: list[list[int]] = [[] for _ in range(count)]
-    dealt = 0
+    assigned = 0
     for chain in chains if count else ():
-        lanes[dealt * count // len(items)] += chain
-        dealt += len(chain)
+        lanes[assigned * count // len(items)] += chain
+        assigned += len(chain)
     return [[items[index] for index in sorted(lane)] for lane in lanes if lane]
 
 

@@ -79,12 +79,12 @@ def left_out(plan: str) -> list[str]:
 def dropped(plan: str, source: str) -> list[str]:
     """The parts of the source that the plan neither quotes nor lists as left out, each as "lines 3-9 (…)"."""
     lines = markdown.scan(source, [])
-    excused = {number for entry in left_out(plan) for number in _cited(entry, len(lines))}
+    listed_as_left_out = {number for entry in left_out(plan) for number in _cited(entry, len(lines))}
     words = f" {_words(plan)} "
     content = _content(lines)
 
     def is_missing(line: markdown.Line) -> bool:
-        return line.number not in excused and f" {content[line.number]} " not in words
+        return line.number not in listed_as_left_out and f" {content[line.number]} " not in words
 
     found = []
     for missing, group in groupby((line for line in lines if line.number in content), is_missing):

@@ -57,11 +57,11 @@ def _read(text: str, name: str) -> Plan:
     warnings: list[PlanWarning] = []
     outline = formats.parse(PlanSource.unpack(text), name, warnings)
     id_index = ids.IdIndex([raw.id for raw in outline.tasks], outline.word)
-    tasks = _hold_back(_tasks(outline, id_index, warnings), warnings)
+    tasks = _defer_dependents(_tasks(outline, id_index, warnings), warnings)
     partners = failing_tests.partners(tasks, outline.checklist)
-    general = _plan_level(outline) if outline.has_fields else []
+    plan_wide_lines = _plan_wide_lines(outline) if outline.has_fields else []
     if outline.context is None:
-        constraints = preamble.constraints(general, tasks[0].line, id_index, warnings)
+        constraints = preamble.constraints(plan_wide_lines, tasks[0].line, id_index, warnings)
     else:
         constraints = preamble.as_context(outline.context, warnings)
     return Plan(
@@ -70,14 +70,14 @@ def _read(text: str, name: str) -> Plan:
         format=outline.format,
         checklist=outline.checklist,
         constraints=constraints,
-        verify=preamble.command("verify", general, warnings),
-        setup=preamble.command("setup", general, warnings),
+        verify=preamble.command("verify", plan_wide_lines, warnings),
+        setup=preamble.command("setup", plan_wide_lines, warnings),
         warnings=tuple(sorted(warnings, key=lambda warning: warning.line)),
         text=text,
     )
 
 
-def _hold_back(tasks: list[PlanTask], warnings: list[PlanWarning]) -> list[PlanTask]:
+def _defer_dependents(tasks: list[PlanTask], warnings: list[PlanWarning]) -> list[PlanTask]:
     """Defer every task that says it needs a deferred one, and warn of each task that is not run."""
     place = {task.id: position for position, task in enumerate(tasks)}
     needs = [[place[edge.id] for edge in task.edges if edge.reason.cause is Cause.STATED] for task in tasks]
@@ -95,7 +95,7 @@ def _hold_back(tasks: list[PlanTask], warnings: list[PlanWarning]) -> list[PlanT
     return tasks
 
 
-def _plan_level(outline: Outline) -> list[markdown.Line]:
+def _plan_wide_lines(outline: Outline) -> list[markdown.Line]:
     """The lines about the whole plan: those outside every task and every phase."""
     shared = set(outline.tasks[0].sections).intersection(outline.tasks[-1].sections)
     parts = {section.line for raw in outline.tasks for section in raw.sections if section not in shared}

@@ -75,7 +75,7 @@ class ClusterExecutor:
 
     def admit(self, role_models: RoleModels, consented: tuple[str, ...]) -> None:
         if not self._admitted:
-            self._pool.admit(lambda worker: self._run_trial(worker, role_models, consented))
+            self._pool.admit(lambda worker: self._run_admission_check(worker, role_models, consented))
         self._admitted = True
 
     def close(self) -> None:
@@ -134,7 +134,9 @@ class ClusterExecutor:
                 self._context.repository.keep(left_out_ref(job, left_out.saved), left_out.saved)
         return outcome
 
-    def _run_trial(self, worker: RemoteWorker, role_models: RoleModels, consented: tuple[str, ...]) -> None:
+    def _run_admission_check(
+        self, worker: RemoteWorker, role_models: RoleModels, consented: tuple[str, ...]
+    ) -> None:
         """Run the branch's checks on a worker. Where good code fails them, fix rounds would be wasted."""
         assert worker.profile
         if tools := set(worker.profile.needing_consent) - set(consented):
@@ -163,7 +165,7 @@ class ClusterExecutor:
             models=role_models.all(),
         )
         request = ClusterJob(step.key, assignment.model_dump_json(), [tip.commit])
-        theirs = steps.Checked.from_json(self._pool.run_trial(worker, request)).check
+        theirs = steps.Checked.from_json(self._pool.run_admission_check(worker, request)).check
         more_failures = set(theirs.failures) - set(ours.failures)
         if theirs.outcome not in ("passed", ours.outcome) or more_failures:
             raise Misconfigured(

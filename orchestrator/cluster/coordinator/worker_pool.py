@@ -99,14 +99,14 @@ class WorkerPool:
 
         profiles = self._registry.discover(shake_hands)
         return ClusterProfile(
-            next(profile.role_models for profile in profiles if profile.role_models),
+            profiles[0].role_models,
             sorted({model for profile in profiles for model in profile.unpriced}),
             sorted({tool for profile in profiles for tool in profile.needing_consent}),
         )
 
-    def admit(self, trial: Callable[[RemoteWorker], None]) -> None:
-        """Start giving jobs to the workers that pass `trial`."""
-        listed = ", ".join(f"{w.name} ({count(w.slots, 'slot')})" for w in self._registry.admit(trial))
+    def admit(self, check: Callable[[RemoteWorker], None]) -> None:
+        """Start giving jobs to the workers that pass `check`."""
+        listed = ", ".join(f"{w.name} ({count(w.slots, 'slot')})" for w in self._registry.admit(check))
         capped = f"; `jobs` allows {self._max_agents} at once" if self.slots < self._registry.slots else ""
         self._tell(f"Workers: {listed}{capped}")
 
@@ -119,7 +119,7 @@ class WorkerPool:
     def new_key(self) -> str:
         return f"{self._run_settings.cycle}-{os.urandom(6).hex()}"
 
-    def run_trial(self, worker: RemoteWorker, job: ClusterJob) -> str:
+    def run_admission_check(self, worker: RemoteWorker, job: ClusterJob) -> str:
         """Have a worker that is not yet admitted perform a job."""
         return self._send_before_admission(worker, "job", job.key, self._pack(job))
 

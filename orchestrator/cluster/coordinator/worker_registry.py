@@ -60,7 +60,7 @@ _ShakeHands = Callable[[RemoteWorker], WorkerProfile]
 
 
 class WorkerRegistry:
-    """The workers of a run, which may come and go. Each passes a handshake and a trial before it gets jobs."""
+    """The workers of a run, which may come and go. Each must pass a handshake and an admission check."""
 
     def __init__(
         self, connection: TemporalConnection, tell: Callable[[str], None], stop: threading.Event
@@ -69,7 +69,7 @@ class WorkerRegistry:
         self._tell = tell
         self._stop = stop
         self._workers: dict[str, RemoteWorker] = {}
-        self._trial: Callable[[RemoteWorker], None] | None = None
+        self._admission_check: Callable[[RemoteWorker], None] | None = None
         self._polling: Future[None] | None = None
         self._jobs_have_begun = False
         self._since = time.monotonic()
@@ -80,10 +80,10 @@ class WorkerRegistry:
         self._polling = in_background(lambda: self._poll_for_workers(shake_hands))
         return [each.profile for each in self._wait_until("connected") if each.profile]
 
-    def admit(self, trial: Callable[[RemoteWorker], None]) -> list[RemoteWorker]:
-        """The workers that pass `trial`, which raises if a worker is silent or unfit."""
+    def admit(self, check: Callable[[RemoteWorker], None]) -> list[RemoteWorker]:
+        """The workers that pass `check`, which raises if a worker is silent or unfit."""
         with self._changed:
-            self._trial = trial
+            self._admission_check = check
             self._changed.notify_all()
             ready = self._wait_until("ready")
             self._jobs_have_begun = True
@@ -201,9 +201,9 @@ class WorkerRegistry:
             with self._changed:
                 worker.profile, worker.state, worker.fault = profile, "connected", None
                 self._changed.notify_all()
-                while not self._trial:
+                while not self._admission_check:
                     self._wait()
-            self._trial(worker)
+            self._admission_check(worker)
             with self._changed:
                 worker.state = "ready"
                 if self._jobs_have_begun:

@@ -180,8 +180,8 @@ class CycleJobHandler(JobHandler[Workspace]):
                 f"{job.step.type} {job.step.task}: {one_line(job.task.title if job.task else job.cycle.title, 60)}"
             )
             outcome = registry.perform(context, job)
-        if assignment.models:
-            workspace.pool.release(job.worktree_owner)  # a trial's worktree is the first task's
+        if assignment.models:  # an admission check, whose worktree can go to the first task
+            workspace.pool.release(job.worktree_owner)
         if isinstance(outcome, Edited):
             outcome = pre_push.mask_secrets(context.repository, context.mask, outcome)
         return outcome.to_json(), set(payloads.commits_in(outcome))

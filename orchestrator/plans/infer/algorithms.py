@@ -11,30 +11,28 @@ def topological(needs: Needs, preferred: Needs = ()) -> list[int]:
 
     Nodes on or behind a cycle of `needs` are left out.
     """
-    waiting = [[len(each) for each in edges] for edges in (needs, preferred or [()] * len(needs))]
-    dependents: list[list[tuple[int, int]]] = [[] for _ in needs]
-    for kind, edges in enumerate((needs, preferred)):
-        for node, prerequisites in enumerate(edges):
-            for prerequisite in prerequisites:
-                dependents[prerequisite].append((kind, node))
+    unmet = [len(each) for each in needs]
+    unmet_preferred = [len(each) for each in preferred] or [0] * len(needs)
+    dependents, preferred_dependents = _reversed(needs, len(needs)), _reversed(preferred, len(needs))
+    needed_early = {other for node, each in enumerate(needs) for other in each if other > node}
 
     def rank(node: int) -> tuple[bool, bool, int]:
         # If a preferred edge must be broken, choose one of a node that an earlier node needs.
-        breaks_edge = waiting[1][node] > 0
+        breaks_edge = unmet_preferred[node] > 0
         return breaks_edge, breaks_edge and node not in needed_early, node
 
-    needed_early = {other for node, each in enumerate(needs) for other in each if other > node}
-    ready = sorted(rank(node) for node in range(len(needs)) if not waiting[0][node])
+    ready = sorted(rank(node) for node in range(len(needs)) if not unmet[node])
     placed: dict[int, None] = {}
     while ready:
         node = heappop(ready)[-1]
         if node in placed:
             continue
         placed[node] = None
-        for kind, dependent in dependents[node]:
-            waiting[kind][dependent] -= 1
-            if not waiting[0][dependent] and not waiting[kind][dependent]:
-                heappush(ready, rank(dependent))
+        for counts, waiting in ((unmet, dependents[node]), (unmet_preferred, preferred_dependents[node])):
+            for dependent in waiting:
+                counts[dependent] -= 1
+                if not unmet[dependent] and not counts[dependent]:
+                    heappush(ready, rank(dependent))
     return list(placed)
 
 
@@ -64,10 +62,7 @@ def components(needs: Needs) -> list[list[int]]:
             seen.add(node)
             stack.append((node, True))
             stack.extend((other, False) for other in needs[node])
-    dependents: list[list[int]] = [[] for _ in needs]
-    for node, prerequisites in enumerate(needs):
-        for prerequisite in prerequisites:
-            dependents[prerequisite].append(node)
+    dependents = _reversed(needs, len(needs))
     found = []
     for root in reversed(finished):
         if root in seen:
@@ -79,3 +74,12 @@ def components(needs: Needs) -> list[list[int]]:
                 members.extend(fresh)
             found.append(sorted(members))
     return sorted(found)
+
+
+def _reversed(needs: Needs, size: int) -> list[list[int]]:
+    """For each node, the nodes that need it."""
+    dependents: list[list[int]] = [[] for _ in range(size)]
+    for node, prerequisites in enumerate(needs):
+        for prerequisite in prerequisites:
+            dependents[prerequisite].append(node)
+    return dependents

@@ -48,11 +48,11 @@ class EarlierTasks:
         self._by_module: dict[str, list[str]] = defaultdict(list)
         self._by_folder: dict[str, list[str]] = defaultdict(list)
         self._patterns: dict[str, list[str]] = defaultdict(list)
-        self._projects: dict[str, str] = {}
+        self._new_manifests: dict[str, str] = {}
         self._definers: dict[str, int] = {}
-        self._promised: dict[str, int] = {}
+        self._producers: dict[str, int] = {}
         self._installers: dict[str, int] = {}
-        self._words: dict[int, frozenset[str]] = {}
+        self._names_used_by: dict[int, frozenset[str]] = {}
 
     def add(self, position: int, task: TaskEvidence) -> None:
         for path, is_new in task.writes.items():
@@ -60,12 +60,12 @@ class EarlierTasks:
             if file not in self._writers:
                 self._index(file, path, is_new)
             self._writers[file].append(position)
-        self._words[position] = task.code.uses
-        promised = snippets.quoted_names(task.produces)
-        self._promised.update(dict.fromkeys(promised, position))
+        self._names_used_by[position] = task.code.uses
+        produced = snippets.quoted_names(task.produces)
+        self._producers.update(dict.fromkeys(produced, position))
         if task.writes_code:
             self._definers.update(dict.fromkeys(task.code.defines, position))
-        for name in filter(snippets.is_distinctive, promised):
+        for name in filter(snippets.is_distinctive, produced):
             self._definers.setdefault(name, position)
         if any(map(is_manifest, task.writes)):
             for package in task.code.packages:
@@ -76,7 +76,7 @@ class EarlierTasks:
         if is_new:
             self._created.add(file)
             if is_manifest(spelling):
-                self._projects.setdefault(posixpath.join(posixpath.dirname(file), ""), file)
+                self._new_manifests.setdefault(posixpath.join(posixpath.dirname(file), ""), file)
         if _is_pattern(file):
             self._patterns[_root(file)].append(file)
         for suffix in paths.suffixes(file):
@@ -119,23 +119,28 @@ class EarlierTasks:
         yield from self.imported(task)
         yield from self._used_names(task)
         yield from self._mentioned(task)
-        yield from self._project(task)
+        yield from self._manifests_needed(task)
 
     def imported(self, task: TaskEvidence) -> Prerequisites:
-        homes = list(dict.fromkeys(posixpath.dirname(path.lower()) for path in task.writes))[:_LOOK_BACK]
+        own_folders = list(dict.fromkeys(posixpath.dirname(path.lower()) for path in task.writes))[
+            :_LOOK_BACK
+        ]
         own = {suffix for path in task.writes for suffix in paths.suffixes(snippets.module_of(path.lower()))}
         for each in task.code.imports:
             module = each.module.lower()
-            for file in self._modules(module, homes, own)[-_LOOK_BACK:]:
+            for file in self._modules(module, own_folders, own)[-_LOOK_BACK:]:
                 if (writer := self._supplier(file, each.names)) is not None:
                     yield writer, Reason(Cause.IMPORTS_FILE, self._spelling[file])
             for package in (module, module.partition("/")[0]):
                 if (installer := self._installers.get(package.replace("-", "_"))) is not None:
                     yield installer, Reason(Cause.IMPORTS_PACKAGE, package)
 
-    def _modules(self, module: str, homes: list[str], own: set[str]) -> list[str]:
+    def _modules(self, module: str, own_folders: list[str], own: set[str]) -> list[str]:
         if module.startswith("."):
-            targets = [posixpath.normpath(posixpath.join(home, module)).lstrip("/") for home in homes]
+            targets = [
+                posixpath.normpath(posixpath.join(own_folder, module)).lstrip("/")
+                for own_folder in own_folders
+            ]
             files = [file for target in targets for file in self._by_module.get(target, [])[-_LOOK_BACK:]]
             if files or own.intersection(targets):
                 return files
@@ -153,15 +158,15 @@ class EarlierTasks:
         """The last task that wrote this file and used one of the imported names."""
         recent = self._writers[file][-_LOOK_BACK:]
         for writer in reversed(recent):
-            if not names or names & self._words[writer]:
+            if not names or names & self._names_used_by[writer]:
                 return writer
         is_new = file in self._created and not file.endswith("__init__.py")
         return recent[0] if is_new or len(recent) == _LOOK_BACK else None
 
     def _used_names(self, task: TaskEvidence) -> Prerequisites:
         for name in sorted(snippets.names(task.consumes) & task.code.uses):
-            if name in self._promised:
-                yield self._promised[name], Reason(Cause.CONSUMES_NAME, name)
+            if name in self._producers:
+                yield self._producers[name], Reason(Cause.CONSUMES_NAME, name)
         # A document can describe a function before it exists.
         for name in sorted(task.code.uses - task.code.own) if task.writes_code else ():
             if name in self._definers:
@@ -170,7 +175,7 @@ class EarlierTasks:
     def _mentioned(self, task: TaskEvidence) -> Prerequisites:
         """Files that an earlier task creates. One that exists already can be read at any time."""
         own = {suffix for path in task.writes for suffix in paths.suffixes(path.lower())}
-        homes = {folder for path in task.writes for folder in paths.folders(path.lower())}
+        own_folders = {folder for path in task.writes for folder in paths.folders(path.lower())}
         is_test = any(map(is_for_tests, task.writes))  # a test may read a folder that others fill
         for word in dict.fromkeys(_PATH_LIKE.findall(task.text.lower())):
             word = re.sub(r"^(?:\.{0,2}/)+", "", word.rstrip(".")) if "." in word or "/" in word else ""
@@ -178,16 +183,16 @@ class EarlierTasks:
                 continue
             if (file := self._same_file(word)) and file in self._created:
                 yield self._writers[file][-1], Reason(Cause.REFERS_TO_FILE, self._spelling[file])
-            elif is_test and "/" in word.strip("/") and (folder := word.rstrip("/") + "/") not in homes:
+            elif is_test and "/" in word.strip("/") and (folder := word.rstrip("/") + "/") not in own_folders:
                 for file in self._by_folder.get(folder, [])[-_LOOK_BACK:]:
                     if file in self._created:
                         yield self._writers[file][0], Reason(Cause.REFERS_TO_FILE, folder)
 
-    def _project(self, task: TaskEvidence) -> Prerequisites:
+    def _manifests_needed(self, task: TaskEvidence) -> Prerequisites:
         """Nothing can be built or tested before the project's manifest exists."""
         for path in task.writes:
             for folder in () if paths.is_prose(path) else ("", *paths.folders(path.lower())):
-                if manifest := self._projects.get(folder):
+                if manifest := self._new_manifests.get(folder):
                     yield self._writers[manifest][0], Reason(Cause.NEW_MANIFEST, self._spelling[manifest])
 
 

@@ -102,13 +102,15 @@ def _end_of_implementation(test: PlanTask, later: list[tuple[PlanTask, bool]]) -
     """A checklist does not say which item makes a test pass, so take the last of the next section."""
     last = None
     for task, red in later:
-        if last and (red or task.sections[:1] != last.sections[:1] or _other_parent(test, last, task)):
+        if last and (red or _leaves_section(test, last, task)):
             break
         if not red:
             last = task
     return last
 
 
-def _other_parent(test: PlanTask, last: PlanTask, task: PlanTask) -> bool:
-    """Where tests and code share a section, the implementation ends with that section."""
-    return test.sections == last.sections != task.sections
+def _leaves_section(test: PlanTask, last: PlanTask, task: PlanTask) -> bool:
+    """The section is the outermost one or, where the tests and the code share one, the innermost."""
+    if test.sections == last.sections:
+        return task.sections != last.sections
+    return task.sections[:1] != last.sections[:1]

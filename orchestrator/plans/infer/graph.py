@@ -83,8 +83,8 @@ def _infer(nodes: Sequence[GraphNode], positions: Iterable[int], in_order: bool)
         placed.add(position)
         earlier.add(position, node.evidence)
         if not node.evidence.writes:
-            held = {position: Reason(Cause.AFTER_NO_FILES)}
-            barrier = barrier | held if node.stated.complete and len(barrier) < _MAX_BARRIER_SIZE else held
+            kept = barrier if node.stated.complete and len(barrier) < _MAX_BARRIER_SIZE else {}
+            barrier = {**kept, position: Reason(Cause.AFTER_NO_FILES)}
         elif len(barrier) > _MAX_BARRIER_SIZE and not node.stated.complete:
             # Two large groups would need an edge for every pair, so the second waits for one task instead.
             barrier = {position: Reason(Cause.NEXT_IN_LIST)}

@@ -148,21 +148,22 @@ class _Fences:
         """Lines that would be task headings if they were not code."""
         self.seen: dict[str, int] = {}
         """The ids and levels of the real task headings so far."""
-        self._structure: list[int] = []
+        self._headings_and_boxes: list[int] = []
         runs: dict[str, list[int]] = {}
         for index, line in enumerate(lines):
             if fence := _FENCE.match(line.text):
                 self.languages[index] = "".join(fence[2].lower().split()[:1])
                 runs.setdefault(fence[1], []).append(index)
             elif line.text.startswith("##") or _BOX.match(line.text):
-                self._structure.append(index)
+                self._headings_and_boxes.append(index)
                 if line.text[0] == "#" and (task := _TASK_LINE.match(line.text)):
                     self.tasks[index] = task[1]
         self._task_lines = list(self.tasks)
         self._uses = Counter(self.tasks.values())
-        self._nested: dict[int, int | None] = {}
-        self._strict: dict[int, int | None] = {}
-        self._odd: set[int] = set()
+        self._end_if_nested: dict[int, int | None] = {}
+        self._next_bare_fence: dict[int, int | None] = {}
+        self._without_partner: set[int] = set()
+        """Fences that are followed by an even number of their kind, so that one of them cannot be paired."""
         for run in runs.values():
             self._pair(run)
 
@@ -171,9 +172,12 @@ class _Fences:
         closers: list[int] = []
         nearest = None
         for later, index in enumerate(reversed(run)):
-            self._nested[index], self._strict[index] = closers[-1] if closers else None, nearest
+            self._end_if_nested[index], self._next_bare_fence[index] = (
+                closers[-1] if closers else None,
+                nearest,
+            )
             if later % 2 == 0:
-                self._odd.add(index)
+                self._without_partner.add(index)
             if not self.languages[index]:
                 closers.append(nearest := index)
             elif closers:
@@ -181,7 +185,7 @@ class _Fences:
 
     def end(self, start: int) -> int:
         """The index after the block that opens at `start`."""
-        nested, strict = self._nested[start], self._strict[start]
+        nested, strict = self._end_if_nested[start], self._next_bare_fence[start]
         task = _next(self._task_lines, start)
         if nested is not None:
             if task is None or task > nested:
@@ -192,7 +196,7 @@ class _Fences:
                 return nested + 1
         elif strict is not None and (task is None or strict < task or not self._is_new(task)):
             return strict + 1
-        end = task if task is not None else _next(self._structure, start)
+        end = task if task is not None else _next(self._headings_and_boxes, start)
         where = "the end of the plan" if end is None else f"line {end}"
         if end is not None or not all(line.blank for line in self.lines[start + 1 :]):
             message = f"unclosed fence, read as ending at {where}. Close it."
@@ -214,10 +218,10 @@ class _Fences:
         """Whether this block is really unclosed, and its apparent closing fence belongs to a later task."""
         if not self._is_next_task(task) or self.lines[start].text.lstrip().startswith(("````", "~~~")):
             return False
-        if start in self._odd and self.languages[start] not in _PROSE_LANGUAGES:
+        if start in self._without_partner and self.languages[start] not in _PROSE_LANGUAGES:
             return True
         # The numbering goes on after the block as if the headings in it were real.
-        place = bisect_right(self._task_lines, self._nested[start] or start)
+        place = bisect_right(self._task_lines, self._end_if_nested[start] or start)
         around = [self.tasks[index] for index in self._task_lines[place - 1 : place + 1]]
         if len(around) == 2 and ids.follows(*around):
             return True
