@@ -12,7 +12,7 @@ from orchestrator.core.errors import Interrupted, Misconfigured, OrchestrateErro
 from orchestrator.system import diagnostic_log
 
 COMMANDS = {
-    "demo": ("setup:demo", "Run the whole pipeline on a sample project; no account needed."),
+    "demo": ("demo:demo", "Run the whole pipeline on a sample project; no account needed."),
     "init": ("setup:init", "Propose a config from your models and your project."),
     "doctor": ("setup:doctor", "Check that a run can work here."),
     "start": ("run:start", "Open a cycle from an idea, a spec or a plan, and run it."),

@@ -1,54 +1,21 @@
-"""`orchestrate demo`, `init` and `doctor`."""
+"""`orchestrate init` and `doctor`."""
 
 import os
-import shlex
 import sys
-import tempfile
 from pathlib import Path
 
 import click
 
 from orchestrator.agents.models import ProviderNotChosen
-from orchestrator.cli.run import run_cycle
 from orchestrator.core import advice
 from orchestrator.core.config import Cluster
 from orchestrator.core.errors import Misconfigured, Refused
 from orchestrator.core.text import printable
-from orchestrator.demo import sample
-from orchestrator.pipeline import api
 from orchestrator.pipeline.cycle import make_folder
 from orchestrator.pipeline.doctor import examine, propose_config
 from orchestrator.system import config_file, diagnostic_file, files
 from orchestrator.system.git.repository import Repository
 from orchestrator.system.project import locate
-
-
-@click.command()
-@click.option(
-    "--folder", type=click.Path(path_type=Path), help="A new folder for the sample. Default: a temporary one."
-)
-def demo(folder: Path | None) -> None:
-    """Take a sample idea through all six states, with real OpenCode and a scripted model.
-
-    \b
-    Example:
-      orchestrate demo --folder sample
-    """
-
-    folder = (folder or Path(tempfile.mkdtemp(prefix="orchestrate-demo-"))).resolve()
-    folder.mkdir(parents=True, exist_ok=True)
-    if any(folder.iterdir()):
-        raise Misconfigured(f"{folder} is not empty. Name a new folder.")
-    click.echo(
-        "The model is scripted: no account is used, and the costs shown are made up. OpenCode, git and the\n"
-        f"tests are real.\n\nIdea: {sample.IDEA}\n"
-    )
-    with sample.staged(folder):
-        run_cycle(api.start_from_idea(locate(), sample.IDEA, click.echo), yes=True, finish="merge")
-    click.echo(
-        f"\nLook around:\n  cd {shlex.quote(str(folder))}\n  git log --oneline\n  orchestrate log 2\n"
-        "  orchestrate report --output report.html\n  echo '# Hello, *world*' | python3 -m mdhtml"
-    )
 
 
 @click.command()
