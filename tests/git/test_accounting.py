@@ -219,6 +219,16 @@ def test_a_sparse_checkout_gets_full_worktrees(project):
     assert project.pool.clear() == [] and not (project.root / "out").exists()
 
 
+def test_hand_edits_in_an_idle_worktree_are_saved_even_if_git_status_fails(project):
+    project.begin()
+    with project.pool.use("idle", project.progress.tip) as worktree:
+        (worktree.path / "a.txt").write_text("By hand\n")
+    project.git("config status.showUntrackedFiles mistyped")
+
+    (ref,) = project.pool.clear()
+    assert project.repository.read(ref, "a.txt").strip() == "By hand"
+
+
 def test_a_huge_text_file_is_refused_and_thousands_of_files_are_reviewed(project):
     project.begin()
     rounds = (

@@ -122,6 +122,11 @@ class Worktree:
             self.update_submodules()
             self.git("submodule", "--quiet", "foreach", "--recursive", "git clean -ffdxq")
 
+    def is_surely_clean(self) -> bool:
+        """False if git sees a change, and also if git cannot tell."""
+        status = self.git.attempt("status", "--porcelain", "--untracked-files=normal", "--ignore-submodules")
+        return not status.code and not status.text
+
     def modified(self) -> list[str]:
         """The tracked files that differ from the commit's."""
         return self.git.paths("ls-files", "-z", "--modified")

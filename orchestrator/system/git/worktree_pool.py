@@ -262,11 +262,8 @@ class WorktreePool:
     def _empty_the_trash(self) -> None:
         """Deleting a large repository's worktrees takes longer than making them, so nobody waits for it."""
         if doomed := list(self._trash.glob("*")):
-            null = subprocess.DEVNULL
-            command = ["sh", "-c", _REMOVE, "sh", *map(str, doomed)]
-            remover = subprocess.Popen(command, stdin=null, stdout=null, stderr=null, start_new_session=True)
             with suppress(subprocess.TimeoutExpired):
-                remover.wait(1)
+                run_folder.start_remover(doomed).wait(1)
 
     @contextmanager
     def _registry(self) -> Iterator[None]:
