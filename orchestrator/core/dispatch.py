@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, Literal
 
 from orchestrator.core.stored import Serializable, Stored
@@ -47,9 +48,7 @@ class Usage(Stored):
 
 
 def total(usages: Iterable[Usage]) -> Usage:
-    parts = list(usages)
-    amounts = {name: sum(getattr(part, name) for part in (Usage(), *parts)) for name in _AMOUNTS}
-    return Usage(**amounts, unpriced=any(part.unpriced for part in parts))
+    return reduce(Usage.plus, usages, Usage())
 
 
 @dataclass(frozen=True)

@@ -63,16 +63,12 @@ def suites_beside_reviews(
         assert state.work
         below = dependencies[state.id]
         top = below[-1].work.head if below and below[-1].work else progress.tip
-        others = (progress.state_of(name) for name in dependencies if name != state.id)
+        others = dependencies.keys() - {state.id, *(each.id for each in below)}
         is_next_on_top = state.work.base.tree == top.tree and all(
-            _is_among(each, below) or _is_among(state, dependencies[each.id]) for each in others
+            any(each is state for each in dependencies[other]) for other in others
         )
         if is_next_on_top and not state.testing.beside_review and not state.another_review_is_due:
             yield next_step.verify(progress, state)
-
-
-def _is_among(state: WorkState, states: list[WorkState]) -> bool:
-    return any(each is state for each in states)
 
 
 def _in_order(progress: Progress, dependencies: Dependencies) -> list[WorkState]:

@@ -140,9 +140,10 @@ def pending(project: Project) -> Pending | None:
     question, waiting = progress.question, guidance.waiting_for(progress)
     if question and question.kind == "approval":
         kinds = documents.awaiting_approval(progress)
-        shown = documents.current(cycle, kinds[-1])
+        current = [documents.current(cycle, kind) for kind in kinds]
+        shown = current[-1]
         stale = shown is None or shown.digest != design.digest_in_approval_key(question.key)
-        texts = tuple(document for kind in kinds if (document := documents.current(cycle, kind)))
+        texts = tuple(document for document in current if document)
         return Pending("approval", question.text, documents=kinds, stale=stale, texts=texts)
     if documents.plan_was_edited(cycle):
         return Pending("approval", "", documents=("plan",), stale=True)  # nobody has been asked yet

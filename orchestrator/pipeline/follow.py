@@ -31,8 +31,12 @@ def follow(cycle: Cycle, new_run: Callable[[RunOptions], Run]) -> str:
     """Returns a sentence that says how it ended. The caller holds the run lock."""
 
     def work_and_push() -> bool:
+        """Returns False if there is nothing to do."""
+        if not cycle.is_open and not added_tasks.reopen_for_users_commits(cycle):
+            return False
         # Each round has a run of its own, so that OpenCode is not kept running while we wait.
-        return runner.run_phases(new_run(RunOptions(finish="pr")))
+        runner.run_phases(new_run(RunOptions(finish="pr")))
+        return True
 
     if cycle.progress.pull_request:
         work_and_push()  # whatever an earlier follow left unfinished

@@ -20,7 +20,6 @@ from orchestrator.core.errors import (
 )
 from orchestrator.core.events import Question
 from orchestrator.core.text import clip, printable
-from orchestrator.pipeline import added_tasks
 from orchestrator.pipeline.phases import takeover
 from orchestrator.pipeline.run import Run, Steered
 from orchestrator.system import diagnostic_log
@@ -31,11 +30,11 @@ _NOTIFY_SECONDS = 30
 log = diagnostic_log.logger(__name__)
 
 
-def run_phases(run: Run) -> bool:
-    """Returns False if there was no cycle to work on."""
+def run_phases(run: Run) -> None:
+    """For an open cycle, or a handoff in mid-flight that we did not write."""
     cycle = run.cycle
-    if not cycle.is_open and not _take_over(run) and not added_tasks.reopen_for_users_commits(cycle):
-        return False
+    if found := takeover.find(cycle):
+        _offer_takeover(run, found)
     if cycle.progress.paused or cycle.progress.running:
         cycle.record(events.Resumed())
     log.info(
@@ -58,7 +57,6 @@ def run_phases(run: Run) -> bool:
         raise
     partial = "The plan is approved." if run.options.plan_only else "One task is done."
     notify(run, "done", cycle.progress.closed.text if cycle.progress.closed else partial)
-    return True
 
 
 def _through_the_phases(run: Run) -> None:
@@ -90,10 +88,7 @@ def _through_the_phases(run: Run) -> None:
             finish.offer_finish(run)
 
 
-def _take_over(run: Run) -> bool:
-    """Offer to take over a handoff that we did not write. Returns False if there is none."""
-    if not (found := takeover.find(run.cycle)):
-        return False
+def _offer_takeover(run: Run, found: takeover.Takeover) -> None:
     question = Question(
         key="takeover", kind="consent", text=found.describe(), recommended="yes", choices=("yes", "no")
     )
@@ -104,7 +99,6 @@ def _take_over(run: Run) -> bool:
     if answer != "yes":
         raise Refused("The handoff is left as it is.", advice.run(takeover.ARCHIVE))
     found.take_over(automatic=run.options.yes)
-    return True
 
 
 def _record_pause(run: Run, error: OrchestrateError) -> None:
