@@ -2,9 +2,10 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from orchestrator.agents.budget import check_budget
 from orchestrator.agents.conversation import ConversationContext
@@ -16,17 +17,16 @@ from orchestrator.agents.roles import Role
 from orchestrator.agents.runner import AgentRunner
 from orchestrator.agents.templates import Prompts
 from orchestrator.core.config import Config
-from orchestrator.core.errors import Interrupted, Waiting
+from orchestrator.core.errors import Interrupted
 from orchestrator.core.secrets import Masker
 from orchestrator.opencode import binary, sessions
 from orchestrator.opencode.api import Launch, Server, key_variables, private_paths
-from orchestrator.system import diagnostic_log
+from orchestrator.system import app_folders, diagnostic_log, run_folder
 from orchestrator.system.journal import Journal
-from orchestrator.system.run_folder import RunFolder
 from orchestrator.system.sandbox.runner import Sandbox
 
 
-class AgentRuntime:
+class AgentRuntime(ExitStack):
     """Builds and owns the parts that agents need. Making one starts OpenCode, so use it in a `with` block."""
 
     def __init__(
@@ -42,11 +42,12 @@ class AgentRuntime:
         **launch_options: Any,
     ) -> None:
         """Dispatches are filed in `journal` under `cycle`, and the budget covers all of those."""
+        super().__init__()
         self._config = config
         self.prompts = prompts or Prompts(project, role_skills=config.role_skills)
         program = binary.find()
-        self._folder = RunFolder()
-        self.private = self._folder.path
+        app_folders.make_all_private()
+        self.private = self.enter_context(run_folder.temporary())
         self.sandbox = Sandbox(self.private, config.sandbox, project, hidden=private_paths())
         self.sandbox.provider_keys |= key_variables(project)
         self.mask = Masker(self.sandbox.user_settings.tokens()) if mask is None else mask
@@ -62,17 +63,10 @@ class AgentRuntime:
             mcp=config.mcp,
         )
         self.server = Server(program, replace(settings, **launch_options), self.private, self.mask)
+        self.callback(self.server.close)
         self.models = ModelCatalog(
             self.server, config.models, project, roles[0].agent, self.sandbox.provider_keys.update
         )
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *raised: object) -> None:
-        self.server.close()
-        errors = (each for each in raised if isinstance(each, BaseException))
-        self._folder.close(is_still_in_use=any(not isinstance(each, Waiting) for each in errors))
 
     def runner(self, stop: threading.Event, budget_check: Callable[[], None] | None = None) -> AgentRunner:
         """A runner that `stop` interrupts. A cluster's worker passes a check that asks the coordinator."""

@@ -67,7 +67,7 @@ class EvalJobRunner:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.runtime.__exit__()
+        self.runtime.close()
 
     def perform(self, agents: AgentRunner, job: EvalJob, attempt: str | None = None) -> EvalOutcome:
         """A failed job is an outcome with an error. Raises only if the whole eval run must stop.

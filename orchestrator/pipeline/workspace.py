@@ -62,7 +62,7 @@ class Workspace:
         return self
 
     def __exit__(self, *raised: object) -> None:
-        self.runtime.__exit__(*raised)
+        self.runtime.close()
 
     def step_context(
         self,

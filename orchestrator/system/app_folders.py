@@ -45,6 +45,12 @@ def make_private(folder: Path) -> None:
     folder.chmod(0o700)
 
 
+def make_all_private() -> None:
+    """Call this before agents or checks run. Their worktrees and sessions are kept in these folders."""
+    make_private(data())
+    make_private(cache())
+
+
 def bundled(name: str) -> Path:
     """`skills` or `_shared`: inside the package in a wheel, beside it in a checkout."""
     packed = _PACKAGE / "_bundled" / name

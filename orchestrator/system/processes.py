@@ -18,6 +18,8 @@ from orchestrator.system import reaper
 
 OUTPUT_LIMIT = 8 * 1024 * 1024
 CAN_ADOPT_ORPHANS = sys.platform == "linux"
+EVERYTHING_EXITED, _HELD_UNTIL_EXIT = os.pipe()
+"""A pipe that we and each of our reapers hold open. Its input ends once we and all our commands have exited."""
 
 
 class ManagedProcess:
@@ -46,6 +48,7 @@ class ManagedProcess:
                     "-IS",
                     reaper.__file__,
                     str(reapers_end),
+                    str(_HELD_UNTIL_EXIT),
                     psutil_folder,
                     self._marker,
                     *argv,
@@ -55,7 +58,7 @@ class ManagedProcess:
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,
-                pass_fds=[reapers_end],
+                pass_fds=[reapers_end, _HELD_UNTIL_EXIT],
                 start_new_session=True,
                 umask=0o077 if private_files else -1,
             )

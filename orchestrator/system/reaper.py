@@ -1,10 +1,10 @@
 """Run one command, and kill every process that it started when it ends or when our parent exits.
 
-Usage: python -IS reaper.py EXIT_PIPE_FD PSUTIL_FOLDER MARKER COMMAND...
+Usage: python -IS reaper.py EXIT_PIPE_FD HELD_FD PSUTIL_FOLDER MARKER COMMAND...
 
 The parent holds the other end of the pipe. When that closes, on purpose or by kill -9, the command's whole
 tree is killed. A process group or PDEATHSIG is not enough: OpenCode gives each shell command a session of its
-own.
+own. HELD_FD is only kept open until then, so that others can wait for it to close.
 
 On Linux, MARKER is empty and this process adopts the orphans. macOS cannot do that, so there every descendant
 inherits a variable named MARKER, by which it is found. This file runs as a script, once for every command, so
@@ -71,9 +71,10 @@ def _collect_exited(command: int) -> tuple[int | None, bool]:
             code = os.waitstatus_to_exitcode(status)
 
 
-def main(exit_pipe: int, psutil_folder: str, marker: str, argv: list[str]) -> int:
+def main(exit_pipe: int, held: int, psutil_folder: str, marker: str, argv: list[str]) -> int:
     sys.path.append(psutil_folder)
     os.set_inheritable(exit_pipe, False)
+    os.set_inheritable(held, False)
     env = dict(os.environ)
     if marker:
         env[marker] = "1"
@@ -114,4 +115,4 @@ def main(exit_pipe: int, psutil_folder: str, marker: str, argv: list[str]) -> in
 
 
 if __name__ == "__main__":
-    os._exit(main(int(sys.argv[1]), sys.argv[2], sys.argv[3], sys.argv[4:]))
+    os._exit(main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3], sys.argv[4], sys.argv[5:]))

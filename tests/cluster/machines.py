@@ -74,7 +74,11 @@ class Worker:
         return request.directory.is_relative_to(self.home.resolve())
 
     def children(self):
-        return psutil.Process(self.process.pid).children(recursive=True)
+        """All but the shell that waits to remove its temporary folder."""
+        found = psutil.Process(self.process.pid).children(recursive=True)
+        return [
+            each for each in found if "rm -rf" not in " ".join(each.as_dict(["cmdline"])["cmdline"] or ())
+        ]
 
     def freeze(self):
         self._frozen = [psutil.Process(self.process.pid), *self.children()]

@@ -19,11 +19,11 @@ from orchestrator.pipeline.jobs import CycleContext, Job
 from orchestrator.pipeline.skill_chooser import SkillChooser
 from orchestrator.pipeline.steps import registry
 from orchestrator.pipeline.steps.context import StepContext
+from orchestrator.system import run_folder
 from orchestrator.system.copies import Copies
 from orchestrator.system.git.repository import Repository
 from orchestrator.system.git.worktree_pool import WorktreePool
 from orchestrator.system.project import locate
-from orchestrator.system.run_folder import RunFolder
 from orchestrator.system.sandbox.runner import Sandbox
 from tests.simulation import MODELS
 
@@ -78,13 +78,12 @@ class EditedProject:
     def open(self):
         """As each new run does."""
         self._resources.close()
-        folder, stop = RunFolder(), threading.Event()
-        self._resources.callback(folder.close)
+        folder, stop = self._resources.enter_context(run_folder.temporary()), threading.Event()
         self.repository = Repository(self.root)
-        self.pool = WorktreePool(locate(str(self.root)), self.repository, folder.path, 16)
+        self.pool = WorktreePool(locate(str(self.root)), self.repository, folder, 16)
         copies, prompts = Copies(self.repository, self.config.copied), Prompts(self.root)
-        sandbox = Sandbox(folder.path, self.config.sandbox, self.root)
-        machine = CheckMachine(self.repository, self.pool, sandbox, copies, folder.path, self.config)
+        sandbox = Sandbox(folder, self.config.sandbox, self.root)
+        machine = CheckMachine(self.repository, self.pool, sandbox, copies, folder, self.config)
         self.context = StepContext(
             repository=self.repository,
             worktrees=machine.worktrees(stop),

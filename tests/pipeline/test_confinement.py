@@ -5,6 +5,7 @@ import re
 import pytest
 
 from orchestrator.demo.model import Call, read, shell, write
+from orchestrator.system import app_folders
 from orchestrator.system.sandbox import enforcers
 from tests.world import VERIFY, does, module, plan, unit_test
 
@@ -165,6 +166,7 @@ def test_secrets_reach_the_tests_but_no_model_log_or_commit(world, home):
         file for file in home.rglob("*") if file.is_file() and secret.encode() in file.read_bytes()
     ]
     assert not [file for file in with_secret if file.stat().st_mode & 0o077 and file.name != ".env"]
+    assert not any(folder.stat().st_mode & 0o077 for folder in (app_folders.data(), app_folders.cache()))
     assert not {".env", "conf/local.json", "settings.txt"} & world.landed_files()
 
 

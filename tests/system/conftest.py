@@ -2,13 +2,13 @@ import os
 import shutil
 import subprocess
 import threading
+from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
 
 from orchestrator.core import config
-from orchestrator.system import processes
-from orchestrator.system.run_folder import RunFolder
+from orchestrator.system import processes, run_folder
 from orchestrator.system.sandbox import enforcers
 from orchestrator.system.sandbox.runner import Sandbox, SandboxedFolder
 
@@ -18,7 +18,7 @@ class Machine:
 
     def __init__(self, home):
         self.home, self.checkout = home, home / "code/shop"
-        self._run_folders = []
+        self._run_folders = ExitStack()
         self.write({"code/shop/README.md": "A shop.\n", "code/shop/.gitignore": ".env\n"})
         self.git("init", "--quiet")
         self.git("add", ".")
@@ -35,14 +35,14 @@ class Machine:
 
     def start(self, **settings):
         """Begin a run, with the variables and files that the user has by now."""
-        self._run_folders.append(RunFolder())
-        self.sandbox = Sandbox(self._run_folders[-1].path, config.SandboxSettings(**settings), self.checkout)
+        self._run_folder = self._run_folders.enter_context(run_folder.temporary())
+        self.sandbox = Sandbox(self._run_folder, config.SandboxSettings(**settings), self.checkout)
 
     def worktree(self, name="w1", **more):
         path = self.home / ".local/share/skillful/worktrees/shop" / name
         if not path.exists():
             self.git("worktree", "add", "--quiet", "--detach", str(path))
-        scratch = self._run_folders[-1].path / name
+        scratch = self._run_folder / name
         scratch.mkdir(exist_ok=True)
         git_dir = self.checkout / ".git/worktrees" / name
         folder = SandboxedFolder(path, scratch, path.with_name(f"{name}-home"), git_dir=git_dir)
@@ -64,8 +64,7 @@ class Machine:
         ]
 
     def close(self):
-        for folder in self._run_folders:
-            folder.close()
+        self._run_folders.close()
 
 
 @pytest.fixture(params=["bubblewrap", "landlock"])

@@ -5,7 +5,6 @@ import shutil
 import socket
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import platformdirs.macos
@@ -13,7 +12,6 @@ import psutil
 import pytest
 
 from orchestrator.system import app_folders, files, processes
-from orchestrator.system.run_folder import RunFolder
 from tests.world import does, module, plan, wait_for
 
 
@@ -33,36 +31,55 @@ def test_on_macos_new_worktrees_avoid_the_space_and_old_ones_are_still_found(hom
     assert app_folders.worktrees("new") == home / ".local/share/skillful/worktrees/new"
 
 
-@pytest.mark.parametrize("name", ["a b", "long" * 25])
-def test_a_socket_fits_in_the_run_folder_whatever_tmpdir_is(tmp_path, monkeypatch, name):
-    (tmp_path / name).mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / name))
-    folder = RunFolder()
-    with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(str(folder.path / ("s" * 60)))
-    private = (folder.path, app_folders.data(), app_folders.cache())
-    assert " " not in str(folder.path) and {path.stat().st_mode & 0o777 for path in private} == {0o700}
-    folder.close()
-    assert not folder.path.exists()
-
-
-@pytest.mark.parametrize("remover_dies_too", [False, True])
-def test_the_run_folder_does_not_survive_kill_9(remover_dies_too):
-    code = "from orchestrator.system.run_folder import *; f = RunFolder(); print(f.path, flush=True); input()"
+def start_with_temporary_folder(then, **variables):
+    """A program that prints its temporary folder and runs `then`."""
+    code = (
+        "from orchestrator.system import processes, run_folder\n"
+        f"with run_folder.temporary() as folder: print(folder, flush=True); {then}"
+    )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", code], text=True, **pipes) as run:
-        folder = Path(run.stdout.readline().strip())
-        RunFolder().close()
+    program = subprocess.Popen([sys.executable, "-c", code], env=os.environ | variables, text=True, **pipes)
+    return program, Path(program.stdout.readline().strip())
+
+
+@pytest.mark.parametrize("name", ["a b", "long" * 25])
+def test_a_socket_fits_in_a_temporary_folder_whatever_tmpdir_is(tmp_path, name):
+    (tmp_path / name).mkdir()
+    program, folder = start_with_temporary_folder("input()", TMPDIR=str(tmp_path / name))
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(folder / ("s" * 60)))
+    assert " " not in str(folder) and folder.parent.stat().st_mode & 0o777 == 0o700
+    program.communicate("\n")
+    assert not folder.parent.exists()
+
+
+def test_a_folder_whose_remover_was_killed_too_is_removed_by_the_next_program_but_not_sooner():
+    program, folder = start_with_temporary_folder("input()")
+    with program:
+        start_with_temporary_folder("pass")[0].communicate()
         assert folder.is_dir()
-        if remover_dies_too:
-            psutil.Process(run.pid).children()[0].kill()
-        run.kill()
-    if remover_dies_too:
-        RunFolder().close()
-    wait_for(lambda: not folder.exists())
-    if not remover_dies_too:
-        (folder / "opencode").mkdir(parents=True)  # as a server does that is still starting
-        wait_for(lambda: not folder.exists())
+        psutil.Process(program.pid).children()[0].kill()
+        program.kill()
+    start_with_temporary_folder("pass")[0].communicate()
+    wait_for(lambda: not folder.parent.exists())  # a test beside this one may be removing it
+
+
+def test_after_kill_9_a_temporary_folder_is_removed_once_no_command_can_make_it_again():
+    keeps_making_it = """['sh', '-c', 'echo; while :; do mkdir -p "$0/again"; sleep 0.05; done', folder]"""
+    program, folder = start_with_temporary_folder(
+        f"command = processes.ManagedProcess({keeps_making_it}, '/', stdout=1); input()"
+    )
+    with program:
+        program.stdout.readline()
+        remover, reaper = sorted(psutil.Process(program.pid).children(), key=lambda each: each.name() != "sh")
+        reaper.suspend()  # as on a machine that is too busy to let it run
+        program.kill()
+        program.wait()
+        try:
+            assert not psutil.wait_procs([remover], timeout=0.3)[0] and folder.is_dir()
+        finally:
+            reaper.resume()
+    wait_for(lambda: not folder.parent.exists())
 
 
 def test_kill_9_leaves_no_temporary_index_and_no_half_written_file(machine):
@@ -121,11 +138,3 @@ def test_a_file_name_outside_the_locales_encoding_lands(world, tmp_path):
     world.script(lambda request: does(request, files) if request.role == "implementer" else None)
     world.start(plan([]), env=env)
     assert world.landed("src/蕨.txt") == "蕨"
-
-
-def test_a_run_folder_that_a_late_thread_makes_again_is_removed():
-    folder = RunFolder()
-    folder.close(is_still_in_use=True)
-    assert not folder.path.exists()
-    folder.path.mkdir()
-    wait_for(lambda: not folder.path.exists())

@@ -3,7 +3,7 @@
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from orchestrator.core import check_report
@@ -16,12 +16,11 @@ from orchestrator.opencode.api import private_paths
 from orchestrator.pipeline.checks import baseline, scout
 from orchestrator.pipeline.checks.machine import CheckMachine
 from orchestrator.pipeline.checks.planner import CheckPlan, CheckPlanner
-from orchestrator.system import processes
+from orchestrator.system import app_folders, processes, run_folder
 from orchestrator.system.copies import Copies
 from orchestrator.system.git.repository import Repository
 from orchestrator.system.git.worktree_pool import WorktreePool
 from orchestrator.system.project import Project
-from orchestrator.system.run_folder import RunFolder
 from orchestrator.system.sandbox.runner import BASH, Sandbox
 from orchestrator.toolchains import commands as shell_commands
 
@@ -89,17 +88,16 @@ def try_out(project: Project, config: Config) -> str:
 def trial_machine(project: Project, config: Config) -> Iterator[CheckMachine]:
     """Runs checks as a cycle would, with no OpenCode, in worktrees that are removed afterwards."""
     repository = Repository(project.root)
-    with closing(RunFolder()) as folder:
-        sandbox = Sandbox(folder.path, config.sandbox, repository.root, hidden=private_paths())
+    app_folders.make_all_private()
+    with run_folder.temporary() as folder:
+        sandbox = Sandbox(folder, config.sandbox, repository.root, hidden=private_paths())
         trial, outside_home = (
             _TrialProject(project.root, project.git_dir),
             sandbox.hides_settings_above_worktrees(),
         )
-        pool = WorktreePool(trial, repository, folder.path, config.jobs, outside_home)
+        pool = WorktreePool(trial, repository, folder, config.jobs, outside_home)
         try:
-            yield CheckMachine(
-                repository, pool, sandbox, Copies(repository, config.copied), folder.path, config
-            )
+            yield CheckMachine(repository, pool, sandbox, Copies(repository, config.copied), folder, config)
         finally:
             pool.clear()
 

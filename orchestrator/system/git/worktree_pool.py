@@ -13,14 +13,11 @@ from pathlib import Path
 from orchestrator.core.secrets import Masker
 from orchestrator.core.text import slug
 from orchestrator.core.work import Commit
-from orchestrator.system import app_folders, installed, locks
+from orchestrator.system import app_folders, installed, locks, run_folder
 from orchestrator.system.git import agent_repository, edits
 from orchestrator.system.git.repository import OUR_REFS, Repository
 from orchestrator.system.git.worktree import SAVING_FOLDER, Worktree, WorktreeNotes, home_of
 from orchestrator.system.project import Project
-
-# Go's module cache, for one, has read-only folders, which `rm` cannot empty.
-_REMOVE = 'rm -rf -- "$@" || { chmod -R u+rwX -- "$@"; rm -rf -- "$@"; }'
 
 _ROOM = "c"
 """How the name of a clean room begins. That of an agent's worktree begins with `w`."""
@@ -141,9 +138,8 @@ class WorktreePool:
     def rescue(self, worktree: Worktree, always: bool = False) -> str | None:
         """Save edits that no checkpoint holds. Returns the ref that has them."""
         notes, ref = worktree.notes, None
-        status = ("status", "--porcelain", "--untracked-files=normal", "--ignore-submodules")
-        has_edits = notes.unsaved or (always and worktree.git.attempt(*status).text)
-        head = worktree.head() if has_edits else None
+        may_have_edits = notes.unsaved or (always and not worktree.is_surely_clean())
+        head = worktree.head() if may_have_edits else None
         if head and notes.unsaved:
             agent_repository.recover(worktree)
             found = edits.read(worktree, head)
