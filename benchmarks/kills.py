@@ -151,7 +151,11 @@ class DisturbedRun:
         steering.result()
         self.count("processes left", what_lasts(survivors))
         assert world.tasks("rounds") == {"1": 1, "2": 1, "3": 0, "4": 0, "+1": 0, "+2": 0}, world.run("log")
-        is_heard = any(NOTE in request.prompt for request in world.requests("reviewer", "3"))
+        # After a kill the last message only says to go on, so the whole conversation is searched.
+        is_heard = all(
+            any(NOTE in text for request in world.requests(role, "3") for text in request.texts("user"))
+            for role in ("implementer", "reviewer")
+        )
         self.tally["notes lost"] += bool(self.tally["notes"]) and not is_heard
         self._count_repeated_turns()
         self.tree = world.git("rev-parse", f"{world.branch}^{{tree}}")
