@@ -1,1 +1,1 @@
-"""Ask a role, get a typed answer."""
+"""Send a request to an agent in one of our roles, and return its typed reply."""

@@ -37,7 +37,7 @@ _COPY_WAS_RESET = (
     "You were interrupted, and your copy was reset: the servers that you started and the files that you saved "
     "are gone. The commands that you ran still count. Carry on, using the paths in this repeat of your brief.\n\n"
 )
-_AGAIN = (
+_UNUSABLE_REPLY = (
     "Your reply cannot be used: {}. If work remains, call a tool now: a call that is written out as text does "
     "not run. Otherwise reply again, and end with exactly one fenced `json` block in the form given."
 )
@@ -201,7 +201,7 @@ class Conversation(Generic[R]):
             if dispatch.reasked == MAX_REASKS:
                 return AgentFailure(f"no valid reply in {MAX_REASKS + 1} tries: {problem}")
             dispatch.reasked, dispatch.marker = dispatch.reasked + 1, last.id
-            dispatch.pending = _CUT_OFF if last.reached_output_limit else _AGAIN.format(problem)
+            dispatch.pending = _CUT_OFF if last.reached_output_limit else _UNUSABLE_REPLY.format(problem)
             return None
 
     def _failure(self) -> AgentFailure | None:
@@ -233,9 +233,10 @@ class Conversation(Generic[R]):
 
     def _rules(self) -> list[Rule]:
         request = self._request
-        mcp_tools = (f"{name}_*" for name in self._context.mcp_servers)
-        tools = (*WRITING, *mcp_tools) if request.role.writes else READING
-        if request.role.writes_one_file:
+        tools: Sequence[str] = READING
+        if request.role.writes:
+            tools = (*WRITING, *(f"{name}_*" for name in self._context.mcp_servers))
+        elif request.role.writes_one_file:
             tools = (*READING, EDIT)
         elif request.role.runs_commands:
             tools = (*READING, SHELL)

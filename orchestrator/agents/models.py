@@ -205,16 +205,16 @@ class ModelCatalog:
     def _find(self, ref: ModelRef) -> ModelInfo | None:
         return self._search(lambda listing: listing.models.get(ref.name))
 
-    def _search(self, look: Callable[[ProviderListing], T]) -> T:
-        """What `look` finds. If that is nothing, try the whole catalog, and wait for models to be discovered."""
+    def _search(self, find_in: Callable[[ProviderListing], T]) -> T:
+        """What `find_in` finds. If that is nothing, try the whole catalog, and wait for models to be discovered."""
         with self._lock:
-            if found := look(self._list()):
+            if found := find_in(self._list()):
                 return found
             self._use_whole_catalog()
             if self._discovery_ends is None:
                 wait = _DISCOVERY_SECONDS if self._server.client().loads_in_background else 0
                 self._discovery_ends = time.monotonic() + wait
-            while not (found := look(self._list())) and time.monotonic() < self._discovery_ends:
+            while not (found := find_in(self._list())) and time.monotonic() < self._discovery_ends:
                 time.sleep(0.25)
                 self._listing = None
             return found

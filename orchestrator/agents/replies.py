@@ -12,8 +12,9 @@ from orchestrator.core.value import Value
 from orchestrator.core.work import Finding
 
 LIMIT = 2_000_000
+_MOST_OPENINGS_TRIED = 50
 _OPENING = re.compile(r"(?i)(?<!`)`{3,}[ \t]*json[ \t]*(?=[\r\n{])")
-_WORDS = ("status", "spec", "severity", "ruling", "keep", "result")
+_CASELESS_FIELDS = ("status", "spec", "severity", "ruling", "keep", "result")
 R = TypeVar("R", bound="AgentReply")
 
 Lines = Annotated[
@@ -119,7 +120,8 @@ def parse(text: str, kind: type[R]) -> R:
     body = ended.rstrip("`")
     problem = "it does not end with a fenced `json` block"
     # A string in the block may itself hold a fence, so the last opening is not always the right one.
-    for opening in list(_OPENING.finditer(body))[:-50:-1] if ended.endswith("```") else ():
+    openings = list(_OPENING.finditer(body)) if ended.endswith("```") else []
+    for opening in reversed(openings[-_MOST_OPENINGS_TRIED:]):
         try:
             data = json.loads(body[opening.end() :], strict=False)
             return kind.model_validate(data)
@@ -142,4 +144,6 @@ def _normalised(data: object) -> object:
     if not isinstance(data, dict):
         return data
     fields = {str(key).lower(): _normalised(value) for key, value in data.items() if value is not None}
-    return {k: v.strip().lower() if k in _WORDS and isinstance(v, str) else v for k, v in fields.items()}
+    return {
+        k: v.strip().lower() if k in _CASELESS_FIELDS and isinstance(v, str) else v for k, v in fields.items()
+    }

@@ -1,4 +1,4 @@
-"""Who an agent is: its tools, its method and its reply."""
+"""The roles of the task loop: each one's name, tools and form of reply."""
 
 from dataclasses import dataclass
 from typing import Generic, TypeVar

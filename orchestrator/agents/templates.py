@@ -19,12 +19,14 @@ _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "CONTEXT.md")
 class Prompts:
     """Renders the agents' prompts from their templates."""
 
-    def __init__(self, project: Path, more: Sequence[Path] = (), role_skills: Sequence[str] = ()) -> None:
-        """`more` are further folders of templates. `role_skills` is the config key of that name."""
+    def __init__(
+        self, project: Path, extra_folders: Sequence[Path] = (), role_skills: Sequence[str] = ()
+    ) -> None:
+        """`extra_folders` are further folders of templates. `role_skills` is the config key of that name."""
         self._role_skills = role_skills
         self._project = project
         self.find_skills()
-        folders = [*more, Path(__file__).with_name("prompts"), app_folders.bundled("_shared")]
+        folders = [*extra_folders, Path(__file__).with_name("prompts"), app_folders.bundled("_shared")]
         self._templates = jinja2.Environment(
             loader=jinja2.FileSystemLoader(folders),
             undefined=jinja2.StrictUndefined,
@@ -48,7 +50,7 @@ class Prompts:
         return self._templates.get_template(f"{template}.md").render(values).strip()
 
     def skills(self, names: Sequence[str]) -> list[Skill]:
-        """Those that exist, and that may be used with nobody there to ask."""
+        """The named skills that exist, and that the user's OpenCode does not deny."""
         found = (self.catalog.get(name) for name in dict.fromkeys(names))
         return [skill for skill in found if skill and self.catalog.permission(skill) != "deny"]
 

@@ -45,7 +45,7 @@ class ChatActions:
     def perform(self, request: ActionRequest) -> str:
         """Returns what happened. Raises Refused, with its advice worded for the chat."""
         try:
-            self._check(request)
+            self._prepare(request)
             outcome: str = getattr(self, f"_{request.action}")(request)
         except OrchestrateError as error:
             raise Refused("\n".join((*request.notices, request.wording.error(error)))) from None
@@ -55,8 +55,8 @@ class ChatActions:
             )
         return "\n".join((*request.notices, outcome)).strip()
 
-    def _check(self, request: ActionRequest) -> None:
-        """Also moves a `--cycle` option from the request's text to its project."""
+    def _prepare(self, request: ActionRequest) -> None:
+        """Refuse a bad request. Otherwise clean its text, and take any `--cycle` option out of it."""
         action, text = request.action, request.text.encode(errors="replace").decode().strip()
         if action not in ACTIONS:
             listed = "\n".join(f"- {name}: {summary}" for name, summary in ACTIONS.items())
@@ -124,8 +124,7 @@ class ChatActions:
 
     def _stop(self, request: ActionRequest) -> str:
         self._watcher.forget(request.project)
-        result = api.stop(request.project)
-        return request.wording.message(result.message, result.advice)
+        return _worded(request, api.stop(request.project))
 
     def _finish(self, request: ActionRequest) -> str:
         how, *rest = request.text.lower().split()
@@ -147,8 +146,9 @@ class ChatActions:
     def _abandon(self, request: ActionRequest) -> str:
         request.require_consent("Abandon the cycle? Its branch is kept.")
         self._watcher.forget(request.project)
-        result = api.abandon(request.project, request.notices.append, setup.delete_remote_refs)
-        return request.wording.message(result.message, result.advice)
+        return _worded(
+            request, api.abandon(request.project, request.notices.append, setup.delete_remote_refs)
+        )
 
     def _unlock(self, request: ActionRequest) -> str:
         cycle = api.read(request.project).require_cycle().opened.id
@@ -201,8 +201,7 @@ class ChatActions:
         if not note:
             raise Refused("Write the note after the task.", advice.run(Command("tell", "TASK NOTE")))
         self._require_consent_in_plan_mode(request)
-        result = api.tell_task(request.project, task, note, request.notices.append)
-        return request.wording.message(result.message, result.advice)
+        return _worded(request, api.tell_task(request.project, task, note, request.notices.append))
 
     def _add(self, request: ActionRequest) -> str:
         return self._steer(request, partial(api.add, request.project, request.text))
@@ -263,6 +262,10 @@ def _approval_question(request: ActionRequest, pending: api.Pending | None) -> s
     raise Refused(
         f"Nothing is waiting for approval.\n\n{reports.show_status(request.project, request.session)}"
     )
+
+
+def _worded(request: ActionRequest, result: api.CommandResult) -> str:
+    return request.wording.message(result.message, result.advice)
 
 
 def _task_name(request: ActionRequest) -> str:

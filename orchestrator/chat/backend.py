@@ -3,14 +3,15 @@
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from concurrent.futures import Future
 from dataclasses import asdict
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.chat import bootstrap, bundled_skills, consent, sessions
 from orchestrator.chat.action_request import ActionRequest, PromptAnswer
-from orchestrator.chat.channel import Hooks, PluginChannel
+from orchestrator.chat.channel import PluginChannel
 from orchestrator.chat.gates import ChatGates
 from orchestrator.chat.handoff_status import is_running
 from orchestrator.chat.plugins import is_overridden
@@ -49,49 +50,55 @@ _LATER_HOOKS = ("message", "command", "request", "before", "after", "needs", "ru
 
 def serve() -> None:
     channel = PluginChannel()
-    channel.serve(ChatBackend(channel).hooks())
+    # If this OpenCode was started from another chat's shell, its "user" is a model and not a person.
+    has_human = not consent.in_chat()
+    # To its children, this process is a chat's shell.
+    for name in user_config.SERVER_VARIABLES:
+        os.environ.pop(name, None)
+    os.environ[consent.CHAT_VARIABLE] = "1"
+    ready: Future[ChatBackend] = Future()
+
+    def hello(major: int, plugin: str, settings: dict[str, Any]) -> dict[str, Any] | None:
+        """What the plugin is to register; None if it should do nothing."""
+        if is_overridden(plugin, os.getcwd()):
+            return None
+        backend = ChatBackend(channel, os.getcwd(), major, has_human)
+        try:
+            backend.offer_optional_tools(settings)
+        finally:  # the gates must work even if those tools cannot be offered
+            ready.set_result(backend)
+        return backend.registration()
+
+    def after_hello(hook: str, /, **arguments: object) -> object:
+        return getattr(ready.result(), hook)(**arguments)
+
+    channel.serve({"hello": hello, **{hook: partial(after_hello, hook) for hook in _LATER_HOOKS}})
 
 
 class ChatBackend:
-    """Each public method is a hook of the plugin. `child` says that the session is a subagent's."""
+    """Answers the plugin's hooks, each in the method of its name. `child` says that the session is a subagent's."""
 
-    def __init__(self, channel: PluginChannel) -> None:
+    def __init__(self, channel: PluginChannel, folder: str, major: int, has_human: bool) -> None:
         self._channel = channel
-        self._folder = os.getcwd()
-        # If this OpenCode was started from another chat's shell, its "user" is a model and not a person.
-        self._has_human = not consent.in_chat()
-        # To its children, this process is a chat's shell.
-        for name in user_config.SERVER_VARIABLES:
-            os.environ.pop(name, None)
-        os.environ[consent.CHAT_VARIABLE] = "1"
-        self._sessions: dict[str, ChatSession] = {}
-        self._gates = ChatGates(self._folder)
-        self._stops: dict[str, threading.Event] = {}
-        self._said_hello = threading.Event()
-
-    def hooks(self) -> Hooks:
-        def after_hello(hook: Callable[..., object]) -> Callable[..., object]:
-            return lambda **given: self._said_hello.wait() and hook(**given)
-
-        return {"hello": self.hello, **{name: after_hello(getattr(self, name)) for name in _LATER_HOOKS}}
-
-    def hello(self, major: int, plugin: str, settings: dict[str, Any]) -> dict[str, Any] | None:
-        """What the plugin is to register; None if it should do nothing."""
-        if is_overridden(plugin, self._folder):
-            return None
+        self._folder = folder
         self._major = major
-        self._library = SkillLibrary(self._folder, major)
-        skill_tools = SkillTools(self._library)
-        self._tools = {"orchestrate": self._orchestrate_tool(), **skill_tools.general()}
-        try:
-            if settings.get("skill_tools"):
-                self._tools |= skill_tools.tool_for_each_skill()
-            if settings.get("eval_tools"):
-                from orchestrator.chat import eval_tools  # it loads all of the evals
+        self._has_human = has_human
+        self._sessions: dict[str, ChatSession] = {}
+        self._gates = ChatGates(folder)
+        self._stops: dict[str, threading.Event] = {}
+        self._library = SkillLibrary(folder, major)
+        self._tools = {"orchestrate": self._orchestrate_tool(), **SkillTools(self._library).general()}
 
-                self._tools |= eval_tools.offered(self._folder)
-        finally:
-            self._said_hello.set()
+    def offer_optional_tools(self, settings: dict[str, Any]) -> None:
+        if settings.get("skill_tools"):
+            self._tools |= SkillTools(self._library).tool_for_each_skill()
+        if settings.get("eval_tools"):
+            from orchestrator.chat import eval_tools  # it loads all of the evals
+
+            self._tools |= eval_tools.offered(self._folder)
+
+    def registration(self) -> dict[str, Any]:
+        """The tools, slash commands and skills that the plugin is to register."""
         skills = []
         with diagnostic_log.ignoring(OrchestrateError, OSError, doing="offering the bundled skills"):
             skills = bundled_skills.offered(self._library.catalog(""))

@@ -7,13 +7,14 @@ from orchestrator.core.text import one_line
 from orchestrator.system.project import DEFAULT_CYCLE, Project, locate
 
 _DECISIONS = 4
-_HOOK_ROOM = 4
+_HOOK_SCALE = 4
+"""The hook prints once for a session, so it may be longer than the chat's note, which goes with every request."""
 
 
 def session_start() -> None:
     """Print the project's state. It never fails, because that could keep the session from starting."""
     try:
-        text = describe(locate(), _HOOK_ROOM)
+        text = describe(locate(), _HOOK_SCALE)
     except Exception as error:
         from orchestrator.system import diagnostic_log  # the hook has no time for it otherwise
 
@@ -25,10 +26,11 @@ def session_start() -> None:
         pass
 
 
-def describe(project: Project, room: int = 1) -> str:
-    """The project's state, in at most about 1,600 bytes for each unit of `room`."""
+def describe(project: Project, scale: int = 1) -> str:
+    """The project's state, in at most about 1,600 bytes times `scale`."""
     status = relevant_status(project)
     handoff, running = status.handoff, status.running
+    # Each is a label, a value, and the most bytes to show of the value.
     facts: list[tuple[str, str | None, int]] = [("Project:", project.root, 120)]
     if status.project is not project:
         facts.append(
@@ -41,7 +43,7 @@ def describe(project: Project, room: int = 1) -> str:
     ]
     if status.is_open:
         decisions = handoff.items("Key decisions")
-        latest = decisions[-_DECISIONS * room :]
+        latest = decisions[-_DECISIONS * scale :]
         heading = f"the last {len(latest)} of {len(decisions)}, from .skillful/handoff.md"
         facts += [
             ("Branch:", handoff.path("Current branch"), 60),
@@ -59,7 +61,7 @@ def describe(project: Project, room: int = 1) -> str:
     open_ones = [name for name in others if HandoffStatus(status.project.with_cycle(name)).is_open]
     facts.append(("Also open, by --cycle:", ", ".join(open_ones), 60))
     facts.append(("Next step:", _next_step(status, running), 200))
-    return "\n".join(f"{label} {clip_to_bytes(value, size * room)}" for label, value, size in facts if value)
+    return "\n".join(f"{label} {clip_to_bytes(value, size * scale)}" for label, value, size in facts if value)
 
 
 def clip_to_bytes(text: str, size: int) -> str:

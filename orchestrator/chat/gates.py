@@ -24,7 +24,9 @@ from orchestrator.system.project import DEFAULT_CYCLE, Project, locate
 _UNAPPROVED = {"design": "spec", "spec": "plan"}
 _CHANGES_THE_VARIABLE = re.compile(rf"(?:unset|-u)\s*{CHAT_VARIABLE}\b|\b{CHAT_VARIABLE}=")
 _MOVES_WORK = {"merge", "push", "pull", "rebase", "cherry-pick", "reset", "update-ref", "-D", "--force", "-f"}
-_NOT_YOURS = "Only orchestrate writes the handoff and its record. The phase moves when a gate is passed."
+_HANDOFF_IS_OURS = (
+    "Only orchestrate writes the handoff and its record. The phase moves when a gate is passed."
+)
 
 
 class ChatGates:
@@ -64,13 +66,19 @@ class ChatGates:
         if call not in self._before:
             return None
         (old, recorded), (new, recorded_now) = self._before.pop(call), self._handoffs()
-        if new is None or _state(new) == _state(old) or recorded != recorded_now or is_running(self._project):
+        if (
+            new is None
+            or _state_in(new) == _state_in(old)
+            or recorded != recorded_now
+            or is_running(self._project)
+        ):
             return None
         path, aside = self._project.skillful(HANDOFF), f"drafts/handoff-{time.time_ns()}.md"
         os.renames(path, self._project.skillful(aside))
         if old is not None:
             files.write_text(path, old)
-        return f"The command changed the handoff's state. That is undone, and kept as .skillful/{aside}. {_NOT_YOURS}"
+        undone = f"The command changed the handoff's state. That is undone, and kept as .skillful/{aside}."
+        return f"{undone} {_HANDOFF_IS_OURS}"
 
     def _cycles(self) -> list[Project]:
         checkout = self._project
@@ -83,7 +91,7 @@ class ChatGates:
         path = os.path.realpath(os.path.normpath(path))
         handoffs = [os.path.realpath(project.cycle_file(HANDOFF)).lower() for project in self._cycles()]
         if path.lower() in handoffs or files.is_inside(path, os.path.join(checkout.common_dir, "skillful")):
-            raise Refused(f"{_NOT_YOURS} Use the orchestrate tool.")
+            raise Refused(f"{_HANDOFF_IS_OURS} Use the orchestrate tool.")
         if files.is_inside(path, checkout.root) and not files.is_inside(path, checkout.skillful()):
             for name, cycle in memory.designing.copy().items():
                 if cycle not in memory.unlocked:
@@ -131,7 +139,7 @@ def _check_design(project: Project, cycle: str, path: str) -> None:
     )
 
 
-def _state(text: str | None) -> str | None:
+def _state_in(text: str | None) -> str | None:
     with suppress(Refused):
         return Handoff(text).state() if text else "complete"
     return None

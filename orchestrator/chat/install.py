@@ -22,6 +22,7 @@ from orchestrator.system import files
 # The plugin offers the other bundled skills itself. This one also serves a chat in which the plugin fails.
 ENTRY_SKILL = "using-skillful"
 _SETTINGS = re.compile(r"(?m)^const SETTINGS = (\{.*\})$")
+# The seal is a hash of the file as we wrote it. It marks the file as ours, and shows whether it was edited.
 _SEAL = re.compile(r"(?m)^// orchestrate seal: (\w+)\n")
 
 

@@ -1,6 +1,7 @@
 """What the chat shows of a cycle: its status, its progress, its log and its diff."""
 
 import hashlib
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from orchestrator.chat.handoff_status import HandoffStatus, text_or_error
@@ -12,7 +13,7 @@ from orchestrator.pipeline import api
 from orchestrator.pipeline.record import CycleRecord
 from orchestrator.system.project import Project
 from orchestrator.views import status
-from orchestrator.views.changes import MaskedDiffs
+from orchestrator.views.changes import diff_lines
 from orchestrator.views.history import History
 from orchestrator.views.story import Story
 from orchestrator.views.task_status import overview, task_statuses
@@ -98,14 +99,12 @@ def progress_lines(record: CycleRecord) -> str:
 
 def log(project: Project, task: str | None, full: bool) -> str:
     story = Story(History(project), full, ChatWording(project.cycle))
-    lines = story.of_task(task) if task else story.of_run()
-    return clip("\n".join(text for text, _style in lines), SIZE_LIMIT)
+    return _plain(story.of_task(task) if task else story.of_run())
 
 
 def diff(project: Project, task: str | None) -> str:
-    diffs = MaskedDiffs(project)
-    parts = [
-        f"# {one_line(change.title)}\n{diffs.between(change.old_tree, change.new_tree)}"
-        for change in api.changes(project, task)
-    ]
-    return clip("\n".join(parts), SIZE_LIMIT) or "Nothing has been changed yet."
+    return _plain(diff_lines(project, task))
+
+
+def _plain(lines: Iterable[tuple[str, str]]) -> str:
+    return clip("\n".join(text for text, _style in lines), SIZE_LIMIT)

@@ -16,6 +16,7 @@ class SessionMemory:
     """The part that is kept on disk, since a session outlives the OpenCode process."""
 
     bootstrap: str = ""
+    """The note on the project's state that goes with each model request."""
     anchor: str = ""
     """The message that carries the bootstrap."""
     turn: str = ""
@@ -28,9 +29,9 @@ class SessionMemory:
     shown: dict[str, str] = field(default_factory=dict)
     """By the fingerprint of the question last shown here: that of the documents at the time."""
     designing: dict[str, str] = field(default_factory=dict)
-    """By cycle name: the id of the cycle that this session is designing, for which its edits are held back."""
+    """By cycle name: the id of the cycle that this session is designing, so that its edits are refused."""
     unlocked: list[str] = field(default_factory=list)
-    """The ids of the cycles for which the user has allowed edits here all the same."""
+    """The ids of the cycles for which the user has allowed this session to edit before the plan is approved."""
 
 
 class ChatSession:

@@ -129,7 +129,8 @@ def open_cycle(
             Command("next", purpose="to go on without"),
         )
         raise Refused(
-            f"The cycle is open, and nothing is spent yet. {_unseen(dirty)}", Advice(commands=choices)
+            f"The cycle is open, and nothing is spent yet. {_uncommitted_notice(dirty)}",
+            Advice(commands=choices),
         )
 
 
@@ -157,7 +158,7 @@ def commit(request: ActionRequest, paths: list[str]) -> list[str]:
     """Returns the files that are still uncommitted."""
     if len(paths) > _FILES_NAMED:
         raise Refused(
-            f"{_unseen(paths)} That is too many to commit unseen. Commit those that you need with git."
+            f"{_uncommitted_notice(paths)} That is too many to commit unseen. Commit those that you need with git."
         )
     if paths:
         checkout.commit_files(request.project.root, paths, "Save work in progress")
@@ -175,7 +176,7 @@ def _seek_consent(request: ActionRequest, given: StartArguments, dirty: list[str
         if request.in_plan_mode or options:
             request.require_consent(f"Start {run}?\n{details}")
         return []
-    details = f"{_unseen(dirty)}\n{details}"
+    details = f"{_uncommitted_notice(dirty)}\n{details}"
     if not given.commit:
         without = f"Start {run} without your uncommitted files?"
         if len(dirty) > _FILES_NAMED:
@@ -187,7 +188,7 @@ def _seek_consent(request: ActionRequest, given: StartArguments, dirty: list[str
     return commit(request, dirty)
 
 
-def _unseen(paths: list[str]) -> str:
+def _uncommitted_notice(paths: list[str]) -> str:
     return f"Agents cannot see your {count(len(paths), 'uncommitted file')} ({_listed(paths)})."
 
 

@@ -6,7 +6,7 @@ import click
 
 from orchestrator.chat import bootstrap, plugins
 from orchestrator.chat.install import PluginFiles
-from orchestrator.cli.skills_output import say
+from orchestrator.cli.output import say
 
 _scope = click.option(
     "--global/--project", "user", default=True, help="For all projects (the default), or for this one."

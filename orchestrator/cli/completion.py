@@ -20,7 +20,7 @@ def completion(context: click.Context, shell: str) -> None:
       orchestrate completion zsh > ~/.orchestrate.zsh && echo '. ~/.orchestrate.zsh' >> ~/.zshrc
       orchestrate completion fish > ~/.config/fish/completions/orchestrate.fish
     """
-    from click.shell_completion import get_completion_class
+    from click.shell_completion import get_completion_class  # `status` imports this module too
 
     completer = get_completion_class(shell)
     assert completer

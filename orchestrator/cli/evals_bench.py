@@ -8,7 +8,7 @@ import click
 
 from orchestrator.cli import evals_options
 from orchestrator.cli.evals_options import FILE, FOLDER
-from orchestrator.cli.skills_output import json_option, say
+from orchestrator.cli.output import json_option, say
 from orchestrator.core.text import count, one_line
 from orchestrator.evals import bench
 from orchestrator.evals.bench import Report
@@ -81,16 +81,16 @@ def bench_command(
         options = evals_options.options(given)
         modes: Any = ("explicit", "implicit") if mode == "both" else (mode,)
         reports = bench.run(bench.Bench(skill or named or "", modes=modes, **given), options)
-    say(evals_options.in_json(reports) if json else _shown(reports, verbose))
+    say(evals_options.in_json(reports) if json else _summary(reports, verbose))
     return int(not show_results and not all(report.passed for report in reports))
 
 
-def _shown(reports: Sequence[Report], verbose: bool) -> str:
+def _summary(reports: Sequence[Report], verbose: bool) -> str:
     figures = [_figures(report) for report in reports]
     titles = dict.fromkeys(title for each in figures for title in each)
     lines = [columns.table([[title, *(each.get(title, "") for each in figures)] for title in titles])]
-    if (header := reports[-1].frontmatter) is not None:
-        lines.append("; ".join([f"\nFront matter {header.score:.2f}", *header.failed]) + ".")
+    if (frontmatter := reports[-1].frontmatter) is not None:
+        lines.append("; ".join([f"\nFront matter {frontmatter.score:.2f}", *frontmatter.failed]) + ".")
     for report in reports:
         remarks = [
             *report.failures,
@@ -109,7 +109,7 @@ def _shown(reports: Sequence[Report], verbose: bool) -> str:
 
 
 def _figures(report: Report) -> dict[str, str]:
-    now, then, consistency = report.metrics, report.baseline, report.consistency
+    metrics, baseline, consistency = report.metrics, report.baseline, report.consistency
     jaccard = consistency.jaccard_score
     return {
         "Mode": report.config.mode or "",
@@ -117,13 +117,14 @@ def _figures(report: Report) -> dict[str, str]:
         **({"Baseline's model": report.baseline_model or ""} if report.baseline_warning else {}),
         "Loaded": f"{report.skill_metrics.loaded_count}/{report.run_count}",
         **{f"Within {count(calls, 'call')}": str(rate) for calls, rate in report.loaded_within.items()},
-        "Workflow score": f"{now.workflow_score:.2f}" + (f" (was {then.workflow_score:.2f})" if then else ""),
+        "Workflow score": f"{metrics.workflow_score:.2f}"
+        + (f" (was {baseline.workflow_score:.2f})" if baseline else ""),
         "Tool-call F1": "-" if report.tool_call_f1 is None else f"{report.tool_call_f1:.2f}",
         "Consistency": "-" if jaccard is None else f"{jaccard:.2f} {consistency.level}",
-        "Solutions": f"{now.solutions_found:.1f}",
-        "Tokens": f"{now.avg_tokens:,.0f}"
+        "Solutions": f"{metrics.solutions_found:.1f}",
+        "Tokens": f"{metrics.avg_tokens:,.0f}"
         + (f" ± {report.token_metrics.std_dev:,.0f}" if report.run_count > 1 else "")
-        + (f" (was {then.avg_tokens:,.0f})" if then else ""),
+        + (f" (was {baseline.avg_tokens:,.0f})" if baseline else ""),
         # Another tool's results hold no verdict.
         "Result": "-" if not report.config.skill else "pass" if report.passed else "FAIL",
     }

@@ -9,7 +9,7 @@ import click
 
 from orchestrator.cli import evals_options, together
 from orchestrator.cli.evals_options import FILE, Amount
-from orchestrator.cli.skills_output import json_option, say, show_path
+from orchestrator.cli.output import json_option, say, show_path
 from orchestrator.core.errors import Refused
 from orchestrator.core.text import one_line
 from orchestrator.evals import actions, descriptions, documents, drafts, eval_run, optimize, queries, viewer
@@ -84,7 +84,7 @@ def generate(
 
     subject = evals_options.find(skill)
     output = output or queries.default_path(subject.skill.folder)
-    kept = subject.make_workspace(workspace)
+    workspace = subject.make_workspace(workspace)
     if output.exists() and not force:
         listed = queries.read(output)
         say(f"{show_path(output)} has {len(listed)} queries already. --force replaces them.")
@@ -95,7 +95,7 @@ def generate(
         ) as running:
             listed = drafts.generate(running, subject, size)
             if output.exists():
-                backup = kept / f"queries-{documents.now().replace(':', '')}.json"
+                backup = workspace / f"queries-{documents.now().replace(':', '')}.json"
                 backup.write_bytes(output.read_bytes())
                 say(f"The old queries are in {show_path(backup)}.")
             documents.write(output, listed)
@@ -106,15 +106,15 @@ def generate(
     editor = QueryEditor(
         path=output.absolute(), skill_name=subject.name, description=subject.skill.description
     )
-    files.write_text(kept / "queries.html", editor.page(served=False))
+    files.write_text(workspace / "queries.html", editor.page(served=False))
     then = f"then run `orchestrate eval trigger {shlex.quote(skill)}`"
     if edit is None:
         edit = sys.stdout.isatty()
     if not edit:
-        say(f"Check their labels, there or in {show_path(kept / 'queries.html')}, {then}.")
+        say(f"Check their labels, there or in {show_path(workspace / 'queries.html')}, {then}.")
         say("Add --edit for a page that saves in place.")
         return
-    address = viewer.start(editor, kept)
+    address = viewer.start(editor, workspace)
     say(f"Check their labels at {address}\nSave, {then}. `orchestrate eval review --stop` ends the page.")
     if sys.stdout.isatty():
         page_server.open_in_browser(address)

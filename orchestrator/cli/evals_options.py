@@ -11,7 +11,7 @@ import click
 
 from orchestrator.chat import consent
 from orchestrator.cli import Decorator, together
-from orchestrator.cli.skills_output import say
+from orchestrator.cli.output import say
 from orchestrator.evals.documents import dumps
 from orchestrator.evals.eval_run import EvalOptions
 from orchestrator.evals.executor import EvalContext, EvalExecutor, LocalEvalExecutor

@@ -9,7 +9,7 @@ import click
 
 from orchestrator.cli import evals_options
 from orchestrator.cli.evals_options import FILE, FOLDER
-from orchestrator.cli.skills_output import json_option, say, show_path
+from orchestrator.cli.output import json_option, say, show_path
 from orchestrator.core.errors import Refused
 from orchestrator.core.text import count, one_line
 from orchestrator.evals import benchmark, eval_run, experiment, review, tasks, viewer
@@ -93,10 +93,10 @@ def run(
     runs = 2 * design.runs * len(listed)
     with eval_run.opened("run", str(subject.skill.folder), options, f"{runs} runs, each graded") as running:
         folder = experiment.run_experiment(running, design)
-        made = benchmark.write(benchmark.compute(workspaces.read(folder)), folder / benchmark.FILE_NAME)
-    _show(made, json)
+        result = benchmark.write(benchmark.compute(workspaces.read(folder)), folder / benchmark.FILE_NAME)
+    _show(result, json)
     say(f"To read the outputs: orchestrate eval review {shlex.quote(show_path(folder))}", err=json)
-    return int(bool(running.failed) or len(made.runs) < runs)
+    return int(bool(running.failed) or len(result.runs) < runs)
 
 
 @click.command()
@@ -116,7 +116,7 @@ def aggregate(
 ) -> None:
     """Sum graded runs up in benchmark.json and benchmark.md.
 
-    WORKSPACE is an iteration's folder, or the one above for its latest. opencode-skill-creator's work too.
+    WORKSPACE is an iteration's folder, or the one above for its latest. It may be opencode-skill-creator's.
 
     \b
     Example:
@@ -180,7 +180,7 @@ def review_command(
         page_server.open_in_browser(address)
 
 
-def _show(made: Benchmark, json: bool) -> None:
+def _show(result: Benchmark, json: bool) -> None:
 
-    notes = [f"- {one_line(note, 1000)}" for note in made.notes]
-    say(evals_options.in_json(made) if json else "\n".join([columns.table(made.table()), *notes]))
+    notes = [f"- {one_line(note, 1000)}" for note in result.notes]
+    say(evals_options.in_json(result) if json else "\n".join([columns.table(result.table()), *notes]))

@@ -9,6 +9,7 @@ import click
 from orchestrator.cli.cycles import cycle_option
 from orchestrator.cli.lazy_group import LazyGroup
 from orchestrator.core.errors import Interrupted, Misconfigured, OrchestrateError, Waiting
+from orchestrator.core.text import printable
 from orchestrator.system import diagnostic_log
 
 COMMANDS = {
@@ -106,8 +107,6 @@ def run() -> None:
 
 
 def _exit_with(error: OrchestrateError) -> None:
-    from orchestrator.core.text import printable
-
     # A question is the command's result, so it goes where results go.
     click.echo(printable(str(error)), err=not isinstance(error, Waiting))
     sys.exit(error.exit_code)
@@ -115,6 +114,4 @@ def _exit_with(error: OrchestrateError) -> None:
 
 def _report_thread_error(failure: threading.ExceptHookArgs) -> None:
     if isinstance(failure.exc_value, Exception):
-        from orchestrator.core.text import printable
-
         click.echo(printable(diagnostic_log.describe_bug(failure.exc_value)), err=True)

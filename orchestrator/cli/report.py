@@ -8,8 +8,8 @@ from contextlib import suppress
 import click
 
 from orchestrator.chat import consent
+from orchestrator.cli.output import say
 from orchestrator.core.errors import Misconfigured
-from orchestrator.core.text import printable
 from orchestrator.system import files
 from orchestrator.system.project import Project, locate
 
@@ -48,7 +48,7 @@ def report(output: str | None, serve: bool, port: int | None, no_browser: bool) 
 
 
 def _write(project: Project, output: str | None) -> None:
-    gc.disable()  # little that is loaded becomes garbage, and looking for it is slow
+    gc.disable()  # before the imports, since collecting during them is slow and frees little
     from orchestrator.views.history import History
     from orchestrator.views.report.page import render
 
@@ -63,7 +63,7 @@ def _write(project: Project, output: str | None) -> None:
         files.write_text(path, page)
     except OSError as error:
         raise Misconfigured(f"Cannot write {path}: {error.strerror}. Give --output another path.") from None
-    click.echo(printable(f"Wrote {path}. Open it in a browser."))
+    say(f"Wrote {path}. Open it in a browser.")
 
 
 def _serve(project: Project, port: int, open_browser: bool) -> None:

@@ -8,7 +8,6 @@ from typing import Any
 import click
 
 from orchestrator.chat import consent
-from orchestrator.chat.consent import in_chat
 from orchestrator.cli import together
 from orchestrator.cli.terminal import Terminal, show, stop_on_signal, tell
 from orchestrator.cluster import setup
@@ -51,13 +50,13 @@ def start(
       orchestrate start "a CLI that turns Markdown into HTML"
       orchestrate start --plan plan.md --yes --finish pr
     """
-    text = _text(" ".join(idea))
+    text = _checked_text(" ".join(idea))
     if sum(map(bool, (text, spec, plan, issue))) != 1:
         raise click.UsageError('Give one of "IDEA", --issue N, --spec FILE and --plan FILE.')
     if text.endswith((".md", ".json", ".jsonl")) and os.path.isfile(text):
         raise click.UsageError(f"{text} is a file. Give it after --plan or --spec.")
     require_human_for(options)
-    approved = not in_chat()
+    approved = not consent.in_chat()
     if plan:
         project = api.start_from_plan(locate(), Path(os.path.realpath(plan)), tell, approved)
     elif spec:
@@ -79,7 +78,7 @@ def fix(bugs: tuple[str, ...], **options: Any) -> None:
     Example:
       orchestrate fix "totals are a cent off" "export crashes on an empty list"
     """
-    texts = [_text(bug) for bug in bugs]
+    texts = [_checked_text(bug) for bug in bugs]
     if not all(texts) or (len(texts) > 2 and not any(" " in text for text in texts)):
         raise click.UsageError("Describe each bug in one pair of quotes.")
     require_human_for(options)
@@ -154,7 +153,7 @@ def _caller(project: Project) -> api.Caller:
     return api.Caller(Terminal(project), stop_on_signal(interrupt=True), setup.make_run)
 
 
-def _text(argument: str) -> str:
+def _checked_text(argument: str) -> str:
     if len(argument) > _IDEA_LIMIT:
         raise Misconfigured(
             f"That is over {_IDEA_LIMIT:,} characters. Put it in a file, and use --spec FILE."

@@ -7,10 +7,10 @@ from pathlib import Path
 import click
 
 from orchestrator.agents.models import ProviderNotChosen
+from orchestrator.cli.output import say
 from orchestrator.core import advice
 from orchestrator.core.config import Cluster
 from orchestrator.core.errors import Misconfigured, Refused
-from orchestrator.core.text import printable
 from orchestrator.pipeline.cycle import make_folder
 from orchestrator.pipeline.doctor import examine, propose_config
 from orchestrator.system import config_file, diagnostic_file, files
@@ -38,7 +38,7 @@ def init(force: bool, provider: str | None) -> None:
     except ProviderNotChosen as undecided:
         if not sys.stdin.isatty():
             raise
-        click.echo(printable(undecided.cause))
+        say(undecided.cause)
         provider = click.prompt(
             "Which provider should agents use?", type=click.Choice(list(undecided.ladders))
         )
@@ -47,12 +47,14 @@ def init(force: bool, provider: str | None) -> None:
     if os.path.exists(path):
         os.replace(path, f"{path}.old")
     files.write_text(path, text)
-    click.echo(printable(f"Wrote {path}:\n\n{text}"))
+    say(f"Wrote {path}:\n\n{text}")
     click.echo(f"Look it over, and run `orchestrate doctor`. {advice.TERMINAL.sentence(advice.NEW_CYCLE)}")
 
 
 @click.command()
-@click.option("--run", "run_checks", is_flag=True, help="Also install the project and run its checks, aside.")
+@click.option(
+    "--run", "run_checks", is_flag=True, help="Also install the project and run its checks, in a copy."
+)
 def doctor(run_checks: bool) -> int:
     """Check git, OpenCode, the sandbox, your config and your models, and list the project's checks.
 
@@ -69,8 +71,6 @@ def doctor(run_checks: bool) -> int:
     project, healthy = locate(), True
     for subject, ok, found in examine(project, reach_cluster, run_checks):
         healthy &= ok
-        click.echo(
-            printable(f"{'ok' if ok else 'FAULT':6}{subject:10}{found}").replace("\n", "\n" + " " * 16)
-        )
-    click.echo(printable(f"{'':6}{'logs':10}{diagnostic_file.folder()} holds one for each run"))
+        say(f"{'ok' if ok else 'FAULT':6}{subject:10}{found}".replace("\n", "\n" + " " * 16))
+    say(f"{'':6}{'logs':10}{diagnostic_file.folder()} holds one for each run")
     return 0 if healthy else Misconfigured.exit_code

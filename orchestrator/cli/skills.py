@@ -10,8 +10,8 @@ from typing import Any
 
 import click
 
+from orchestrator.cli.output import as_json, json_option, say, show_path
 from orchestrator.cli.skills_install import add, diff, remove, search, update
-from orchestrator.cli.skills_output import as_json, json_option, say, show_path
 from orchestrator.core.errors import OrchestrateError, Refused
 from orchestrator.core.text import count, one_line
 from orchestrator.skills import embedding_model, repair, scaffold, validation

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from orchestrator.cli import together
-from orchestrator.cli.skills_output import as_json, json_option, say, show_path
+from orchestrator.cli.output import as_json, json_option, say, show_path
 from orchestrator.core.text import count, one_line
 from orchestrator.skills import sources
 from orchestrator.skills.install_dir import InstallDir

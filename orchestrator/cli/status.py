@@ -1,5 +1,9 @@
-"""The commands that read the record: status, log and diff."""
+"""The commands that read the record: status, log and diff.
 
+They must start quickly, so each imports only the views that it needs.
+"""
+
+import contextlib
 import gc
 import json
 import os
@@ -27,7 +31,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 @click.option("--json", "as_json", is_flag=True, help="Print it as JSON.")
 @click.option("--watch", is_flag=True, help="Follow the run until it ends. With --json, only wait for that.")
 def status(as_json: bool, watch: bool) -> None:
-    """Show the state, each task, the cost and the next step. Until a new cycle opens, those of the last.
+    """Show the state, each task, the cost and the next step. With no open cycle, show the last one.
 
     \b
     Examples:
@@ -35,7 +39,7 @@ def status(as_json: bool, watch: bool) -> None:
       orchestrate next --yes --detach && orchestrate status --watch
     """
     if not watch:
-        gc.disable()  # nothing that is loaded becomes garbage, and looking for some is a fifth of the time
+        gc.disable()  # garbage collection would take a fifth of the time, and free nothing
     from orchestrator.pipeline import api
     from orchestrator.views import status as view
 
@@ -48,8 +52,6 @@ def status(as_json: bool, watch: bool) -> None:
 
 
 def _follow(record: "CycleRecord", quietly: bool) -> None:
-    import contextlib
-
     from orchestrator.cli.terminal import watching
     from orchestrator.views.history import History
     from orchestrator.views.polling import POLL_SECONDS
@@ -95,18 +97,10 @@ def diff(task: str | None) -> None:
       orchestrate diff
       orchestrate diff 3 | less
     """
-    from orchestrator.core.text import one_line
-    from orchestrator.pipeline import api
-    from orchestrator.views.changes import MaskedDiffs
+    from orchestrator.views import changes
 
-    project = locate()
-    changes, diffs = api.changes(project, task), MaskedDiffs(project)
-    for change in changes:
-        _echo(f"# {one_line(change.title)}", "heading")
-        for line in diffs.between(change.old_tree, change.new_tree).removesuffix("\n").split("\n"):
-            _echo(line, {"+": "added", "-": "removed"}.get(line[:1], ""))
-    if not changes:
-        click.echo("Nothing has been changed yet.")
+    for text, style in changes.diff_lines(locate(), task):
+        _echo(text, style)
 
 
 def _echo(text: str, style: str) -> None:

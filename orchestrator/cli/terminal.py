@@ -61,12 +61,14 @@ def stop_on_signal(interrupt: bool) -> threading.Event:
             raise KeyboardInterrupt
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # heed nohup
+        if (
+            number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN
+        ):  # nohup has set it to be ignored
             signal.signal(number, on_signal)
     return stopping
 
 
-def _typed(while_waiting: Callable[[], None] | None) -> str | None:
+def _read_line(while_waiting: Callable[[], None] | None) -> str | None:
     """None at the end of input. A blocking read would miss a Ctrl-C that came just before it."""
     while not select.select([sys.stdin], [], [], 0.2)[0]:
         if while_waiting:
@@ -80,7 +82,7 @@ class Terminal:
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._present = sys.stdin.isatty() and sys.stdout.isatty()
+        self._is_interactive = sys.stdin.isatty() and sys.stdout.isatty()
 
     def tell(self, text: str) -> None:
         tell(text)
@@ -91,9 +93,9 @@ class Terminal:
         return draw(plan)
 
     def ask(self, question: Question, while_waiting: Callable[[], None] | None = None) -> str | None:
-        from orchestrator.pipeline.user_input import normalized_answer
+        from orchestrator.pipeline.user_input import normalized_answer  # as slow to load as a view
 
-        if not self._present:
+        if not self._is_interactive:
             return None
         _discard_earlier_keys()
         tell(f"\n{guidance.with_recommendation(question.replace(following=()))}")
@@ -107,7 +109,7 @@ class Terminal:
         enter = f" [Enter: {default if question.choices else 'recommended'}]" if default else ""
         while True:
             click.echo(f"{hint}{enter}: ", nl=False)
-            if (text := _typed(while_waiting)) is None:
+            if (text := _read_line(while_waiting)) is None:
                 return None
             if approval and text.lower().rstrip(".!") in _YES:
                 return APPROVE
@@ -126,7 +128,7 @@ class Terminal:
                 tell(str(refusal) if text else "Type an answer, or press Ctrl-C to come back later.")
 
     def confirm(self, text: str) -> str | None:
-        if self._present:
+        if self._is_interactive:
             _discard_earlier_keys()
             tell(text)
         elif not select.select([sys.stdin], [], [], 1)[0]:
@@ -140,7 +142,7 @@ class Terminal:
 
 
 def watching(history: "History", other_process: bool = False) -> AbstractContextManager[object]:
-    """The live view where the terminal can draw it, and plain lines elsewhere. `other_process`: the run is not ours."""
+    """The live view where the terminal can draw it, and plain lines elsewhere. See `LiveFrame` for `other_process`."""
     if not _can_draw():
         from orchestrator.views.narration import narrating
 

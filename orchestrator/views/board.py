@@ -17,7 +17,7 @@ Line = list[tuple[str, str]]
 """Pieces of text, each with the name of its style."""
 
 # When not all tasks fit, those of the kinds that come first are shown.
-_LOOKS: dict[Kind, tuple[str, str]] = {
+_MARKS_AND_STYLES: dict[Kind, tuple[str, str]] = {
     "running": ("▸", "cyan"),
     "asking": ("?", "yellow"),
     "blocked": ("✗", "red"),
@@ -27,13 +27,13 @@ _LOOKS: dict[Kind, tuple[str, str]] = {
     "skipped": ("-", "dim"),
     "landed": ("✓", "green"),
 }
-_RANK = {kind: rank for rank, kind in enumerate(_LOOKS)}
+_RANK = {kind: rank for rank, kind in enumerate(_MARKS_AND_STYLES)}
 _THINKING, _PREPARING, _FINISHING = "thinking", "preparing its worktree", "finishing"
 _TESTING, _GIT = "running the tests", "running git"
 _ROUTINE = ("", _THINKING, _PREPARING, _FINISHING, _TESTING, _GIT)
 _WIDEST = 120
 _BAR = 20
-_STEP, _ROUND, _TIME, _COST = 12, 5, 6, 7
+_STEP, _ROUND, _TIME, _COST = 12, 5, 6, 7  # the widths of those columns
 _LONGEST_ID, _LONGEST_MODEL = 9, 17
 
 
@@ -58,9 +58,9 @@ class LiveFrame:
         self._other_process = other_process
         self._history = history
         self._budget = budget
-        self._past = {key for key in history.dispatches if key not in history.unsettled}
+        self._already_over = {key for key in history.dispatches if key not in history.unsettled}
         if history.progress:
-            self._past |= {state.id for state in history.progress.all_work if state.finished}
+            self._already_over |= {state.id for state in history.progress.all_work if state.finished}
 
     def frame(self, width: int, height: int, last: bool = False) -> list[Line]:
         """The `last` frame stays on the screen, so it leaves out what was over before the first."""
@@ -68,54 +68,59 @@ class LiveFrame:
         if progress is None:
             return []
         working = not last or (self._other_process and self._history.running)
-        found = task_statuses(progress, working)
-        design_dispatches = [
-            self._design_dispatch(each, working)
+        statuses = task_statuses(progress, working)
+        design_rows = [
+            self._design_row(each, working)
             for each in self._history.design_dispatches
-            if (each.key not in self._past if last or progress.began else True)
+            if each.key not in self._already_over or not (last or progress.began)
         ]
         if last and not progress.began:
             # Each design agent has a view of its own, and a line is all that should be left of it.
-            return list(_Table(design_dispatches, width).lines(details=False))[-height:]
+            return list(_Table(design_rows, width).lines(details=False))[-height:]
         head = [
             self._title(progress, width),
-            *([_progress(progress, found, width)] if progress.began else []),
+            *([_progress_bar(progress, statuses, width)] if progress.began else []),
         ]
         foot = [*([] if last else self._waits(progress, width)), self._totals(width)]
         room = max(height - len(head) - len(foot) - 1, 2)
-        design_dispatches = design_dispatches[-(1 if progress.began else room - 1) :]
-        names = [name for name in found if not (last and name in self._past)] if progress.began else []
-        return [*head, *self._table(design_dispatches, names, found, width, room), *foot][:height]
+        design_rows = design_rows[-(1 if progress.began else room - 1) :]
+        names = (
+            [name for name in statuses if not (last and name in self._already_over)] if progress.began else []
+        )
+        return [*head, *self._table(design_rows, names, statuses, width, room), *foot][:height]
 
     def _table(
         self,
-        design_dispatches: list[_Row],
+        design_rows: list[_Row],
         names: list[str],
-        found: dict[str, TaskStatus],
+        statuses: dict[str, TaskStatus],
         width: int,
         room: int,
     ) -> list[Line]:
         states = {state.id: state for state in self._history.require_cycle().all_work}
-        room -= len(design_dispatches)
-        kinds = [*(row.kind for row in design_dispatches), *(found[name].kind for name in names)]
-        extra = sum(kind in ("running", "blocked") for kind in kinds)
-        details = not names or 2 * extra + (1 if len(names) > extra else 0) <= room
-        room -= extra if details else 0
+        room -= len(design_rows)
+        kinds = [*(row.kind for row in design_rows), *(statuses[name].kind for name in names)]
+        # A running or blocked row gets a second line for its detail, if all of those rows then still fit.
+        active = sum(kind in ("running", "blocked") for kind in kinds)
+        details = not names or 2 * active + (1 if len(names) > active else 0) <= room
+        room -= active if details else 0
         # Among tasks that wait, those that have begun are nearest to going on.
-        ranked = sorted(names, key=lambda name: (_RANK[found[name].kind], states[name].status == "pending"))
+        ranked = sorted(
+            names, key=lambda name: (_RANK[statuses[name].kind], states[name].status == "pending")
+        )
         shown = set(ranked if len(ranked) <= room else ranked[: max(room - 1, 0)])
         rows = [
-            *design_dispatches,
-            *(self._task(states[name], found[name]) for name in names if name in shown),
+            *design_rows,
+            *(self._task_row(states[name], statuses[name]) for name in names if name in shown),
         ]
         table = _Table(rows, width)
         lines = [table.heading(), *table.lines(details)] if rows else []
-        if hidden := [found[name].kind for name in names if name not in shown]:
+        if hidden := [statuses[name].kind for name in names if name not in shown]:
             landed = [f"{hidden.count('landed')} landed"] if "landed" in hidden else []
             lines.append([(columns.fit(f"… not shown: {', '.join(tally(hidden) + landed)}", width), "dim")])
         return lines
 
-    def _task(self, state: WorkState, task_status: TaskStatus) -> _Row:
+    def _task_row(self, state: WorkState, task_status: TaskStatus) -> _Row:
         history, (kind, step), detail = self._history, task_status, ""
         if kind == "running" and state.current_step:
             detail = _activity(state.current_step, history.dispatches.get(state.current_step.key))
@@ -127,7 +132,7 @@ class LiveFrame:
             kind, state.id, state.title, step, round, model or "", detail, seconds, history.usage_of(spans)
         )
 
-    def _design_dispatch(self, dispatch: Dispatch, working: bool) -> _Row:
+    def _design_row(self, dispatch: Dispatch, working: bool) -> _Row:
         task_status = TaskStatus("unfinished", "gave up" if dispatch.failure else "stopped")
         if dispatch.reply is not None:
             task_status = TaskStatus("landed", "done")
@@ -154,13 +159,13 @@ class LiveFrame:
 
     def _totals(self, width: int) -> Line:
         usage, budget = self._history.usage, self._budget
-        cost, tokens, nearly = f"Spent {usage.price}", f"{usage.tokens:,} tokens", False
+        cost, tokens, is_near_cap = f"Spent {usage.price}", f"{usage.tokens:,} tokens", False
         if budget:
             cost += " with no cap" if budget.cost is None else f" of ${budget.cost:,.2f}"
             tokens = f"{usage.tokens:,} of {budget.tokens:,} tokens"
             caps = ((usage.cost, budget.cost), (usage.tokens, budget.tokens))
-            nearly = any(cap is not None and used >= 0.8 * cap for used, cap in caps)
-        return [(columns.fit(f"{cost} · {tokens}", width), "yellow" if nearly else "")]
+            is_near_cap = any(cap is not None and used >= 0.8 * cap for used, cap in caps)
+        return [(columns.fit(f"{cost} · {tokens}", width), "yellow" if is_near_cap else "")]
 
 
 class _Table:
@@ -184,7 +189,7 @@ class _Table:
     def lines(self, details: bool) -> Iterator[Line]:
         """Without room for `details` below a row, a detail that is not routine replaces its title."""
         for row in self._rows:
-            mark, style = _LOOKS[row.kind]
+            mark, style = _MARKS_AND_STYLES[row.kind]
             title = row.title if details or row.detail in _ROUTINE else row.detail
             name = f"{columns.pad(row.name, self._id - 1)} " if self._id else ""
             yield [
@@ -200,7 +205,8 @@ class _Table:
     def _right(self, row: _Row, style: str) -> Line:
         if row.seconds is None:
             return [(columns.fit(row.step, self._middle + _TIME + _COST + 2), style)]
-        cost = row.usage.price.replace(" + unknown", "+?")
+        usage = row.usage
+        cost = f"{usage.replace(unpriced=False).price}+?" if usage.unpriced and usage.cost else usage.price
         amounts = f" {wording.duration(row.seconds):>{_TIME}} {cost:>{_COST}}"
         if len(row.step) > _STEP:
             return [(columns.pad(row.step, self._middle), style), (amounts, "")]
@@ -212,8 +218,8 @@ def _model(row: _Row) -> str:
     return row.model.rpartition("/")[2]
 
 
-def _progress(progress: Progress, found: dict[str, TaskStatus], width: int) -> Line:
-    landed, tasks, rest = overview(progress, found)
+def _progress_bar(progress: Progress, statuses: dict[str, TaskStatus], width: int) -> Line:
+    landed, tasks, rest = overview(progress, statuses)
     words = columns.fit(", ".join((f"{landed} of {tasks} landed", *rest)), width)
     length = max(min(_BAR, width - len(words) - 2), 0)
     done = length * landed // max(tasks, 1)

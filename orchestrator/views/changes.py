@@ -1,13 +1,14 @@
 """Diffs from git, with the secrets of the `copy` files masked."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from orchestrator.core.errors import OrchestrateError
 from orchestrator.core.secrets import Masker
 from orchestrator.core.text import one_line, printable
+from orchestrator.pipeline import api
 from orchestrator.system import config_file, diagnostic_log
 from orchestrator.system.copies import Copies
 from orchestrator.system.git.command import GitFailed
@@ -64,3 +65,14 @@ class MaskedDiffs:
     @cached_property
     def _mask(self) -> Masker:
         return Copies(self._repository, config_file.load(self._project).copied).mask
+
+
+def diff_lines(project: Project, task: str | None) -> Iterator[tuple[str, str]]:
+    """What the `diff` command shows: each line, with its style."""
+    changes, diffs = api.changes(project, task), MaskedDiffs(project)
+    for change in changes:
+        yield f"# {one_line(change.title)}", "heading"
+        for line in diffs.between(change.old_tree, change.new_tree).removesuffix("\n").split("\n"):
+            yield line, {"+": "added", "-": "removed"}.get(line[:1], "")
+    if not changes:
+        yield "Nothing has been changed yet.", ""

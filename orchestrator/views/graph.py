@@ -28,8 +28,8 @@ def draw(plan: Plan) -> str:
     for number, wave in enumerate(_waves(work), 1):
         lines += ["", f"Wave {number}"]
         for index in wave:
-            lines += _batch(work[index], "*" if index in critical else " ")
-            lines += _code(of_batch(work[index], code))
+            lines += _batch_lines(work[index], "*" if index in critical else " ")
+            lines += _code_lines(of_batch(work[index], code))
     if path:
         lines += [
             "",
@@ -64,9 +64,9 @@ def _name(batch: Batch) -> str:
     return batch.id if len(batch.tasks) < 3 else f"{batch.tasks[0].id}…{batch.tasks[-1].id}"
 
 
-def _batch(batch: Batch, mark: str) -> Iterator[str]:
+def _batch_lines(batch: Batch, mark: str) -> Iterator[str]:
     if len(batch.tasks) == 1:
-        yield from _task(batch.tasks[0], f"{mark} ", "  ", set())
+        yield from _task_lines(batch.tasks[0], f"{mark} ", "  ", set())
         return
     inside = {task.id for task in batch.tasks}
     why = (
@@ -75,17 +75,17 @@ def _batch(batch: Batch, mark: str) -> Iterator[str]:
     yield f"{mark} ┌ one agent does these {len(batch.tasks)} in turn{why}"
     for task in batch.tasks:
         last = task is batch.tasks[-1]
-        yield from _task(task, "  └ " if last else "  │ ", "    " if last else "  │ ", inside)
+        yield from _task_lines(task, "  └ " if last else "  │ ", "    " if last else "  │ ", inside)
 
 
-def _code(code: PlannedCode | None) -> list[str]:
+def _code_lines(code: PlannedCode | None) -> list[str]:
     if code is None:
         return []
     share = "in part" if code.remaining else "all of it"
     return _wrap(f"+ code from the plan ({share}): {', '.join(code.paths)}", "      ", "        ")
 
 
-def _task(task: PlanTask, first: str, rest: str, inside: set[str]) -> Iterator[str]:
+def _task_lines(task: PlanTask, first: str, rest: str, inside: set[str]) -> Iterator[str]:
     yield first + columns.fit(f"{task.id}: {task.title}", WIDTH - len(first))
     by_reason: dict[str, list[str]] = {}
     for edge in task.edges:

@@ -23,17 +23,17 @@ class Span:
 
     step: steps.Step
     owner: WorkState
-    """Unlike `step.task`, it stays right when an edit renumbers the plan."""
+    """The step's task. Unlike `step.task`, it stays right when an edit renumbers the plan."""
     began: float
     after: "Span | None"
     """The step whose end let this one start."""
     intervals: list[Interval] = field(default_factory=list)
-    """When it ran. A pause of the run parts two of these."""
-    since: float | None = None
-    """The start of a stretch that has not ended."""
+    """When it ran. There are several if the run was paused."""
+    running_since: float | None = None
+    """The start of an interval that has not ended."""
     outcome: steps.Outcome | None = None
     left_open: tuple[Finding, ...] = ()
-    """The blocking findings that stood after it."""
+    """The blocking findings that were open after it."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class History(CycleRecord):
 
     @property
     def now(self) -> float:
-        """Of a run that was killed, nothing is known past its last entry."""
+        """The present time during a run, and otherwise the time of the last entry."""
         return time.time() if self.running or not self.entries else self.entries[-1].at
 
     @property
@@ -77,7 +77,7 @@ class History(CycleRecord):
         return self._by_owner.get(identity(state), [])
 
     def spans_by_task(self) -> list[list[Span]]:
-        """Tasks that an edit took out of the plan are here too."""
+        """The spans of each task, including tasks that an edit took out of the plan."""
         return list(self._by_owner.values())
 
     def commands_of(self, step: steps.Step) -> tuple[CommandRun, ...]:
@@ -89,7 +89,9 @@ class History(CycleRecord):
         return total(self.dispatches[key].usage for key in keys if key in self.dispatches)
 
     def intervals(self, span: Span) -> list[Interval]:
-        return span.intervals if span.since is None else [*span.intervals, (span.since, self.now)]
+        if span.running_since is None:
+            return span.intervals
+        return [*span.intervals, (span.running_since, self.now)]
 
     def seconds(self, spans: Iterable[Span]) -> float:
         """How long any of these steps ran. Time in which several ran at once counts once."""
@@ -97,7 +99,7 @@ class History(CycleRecord):
         return sum(end - start for start, end in _without_overlap(intervals))
 
     def interval_of(self, dispatch: Dispatch) -> Interval:
-        """A dispatch that was stopped and picked up later keeps its first start, so its own count is used."""
+        """When a dispatch ran. Its end comes from its count of seconds, which leaves out any pause of the run."""
         if dispatch.ended is None and self.running and dispatch.key == next(reversed(self.dispatches)):
             resumed = next((e.at for e in reversed(self.entries) if isinstance(e.event, events.Resumed)), 0)
             return max(dispatch.started, resumed), self.now
@@ -148,15 +150,15 @@ class History(CycleRecord):
                 reviews = [each for each in self.spans_of(span.owner) if isinstance(each.step, steps.Review)]
                 if reviews:
                     reviews[-1].left_open = span.left_open
-            _cut(span, entry.at)
+            _end_interval(span, entry.at)
         for key, span in list(self._open.items()):
             if key not in progress.running:
-                _cut(self._open.pop(key), before)  # dropped by the user, between two runs
+                _end_interval(self._open.pop(key), before)  # dropped by the user, between two runs
             elif progress.paused or progress.asked:
-                _cut(span, entry.at)
-            elif span.since is None or isinstance(event, events.Resumed):
-                _cut(span, before)
-                span.since = entry.at
+                _end_interval(span, entry.at)
+            elif span.running_since is None or isinstance(event, events.Resumed):
+                _end_interval(span, before)
+                span.running_since = entry.at
 
     def _note_stops(self, entry: Entry, progress: Progress) -> None:
         stuck = [state for state in progress.work_under_way if state.needs_user]
@@ -169,14 +171,14 @@ class History(CycleRecord):
 
 
 def identity(state: WorkState) -> object:
-    """The whole-branch review starts afresh whenever the branch changes, but has one story."""
+    """A key that stays the same when a task is reworded, or the whole-branch review starts again."""
     return FINAL if isinstance(state, BranchReview) else state.origin or id(state)
 
 
-def _cut(span: Span, at: float) -> None:
-    if span.since is not None:
-        span.intervals.append((span.since, max(at, span.since)))
-        span.since = None
+def _end_interval(span: Span, at: float) -> None:
+    if span.running_since is not None:
+        span.intervals.append((span.running_since, max(at, span.running_since)))
+        span.running_since = None
 
 
 def _without_overlap(intervals: Iterable[Interval]) -> list[Interval]:

@@ -20,13 +20,13 @@ def showing(history: History, budget: Budget | None, other_process: bool) -> Ite
     """Whatever is printed meanwhile appears above the board."""
     screen = _Screen(LiveFrame(history, budget, other_process))
 
-    def look() -> None:
+    def update() -> None:
         history.refresh()
         screen.draw()
 
     try:
         screen.draw()
-        with polling(look):
+        with polling(update):
             yield
     finally:
         screen.draw(last=True)
@@ -39,12 +39,12 @@ class _Screen:
         self._console = Console(force_terminal=True, markup=False, emoji=False, highlight=False)
         self._live = Live(console=self._console, auto_refresh=False)
         self._shown: list[Line] = []
-        self._gone = False
+        self._terminal_is_gone = False
 
     def draw(self, last: bool = False) -> None:
         # The last line of the window is kept free: a frame that fills it would scroll when the view ends.
         frame = self._board.frame(self._console.width, self._console.height - 1, last)
-        if self._gone or frame == self._shown:
+        if self._terminal_is_gone or frame == self._shown:
             return
         self._shown = frame
         try:
@@ -54,7 +54,9 @@ class _Screen:
             self._live.update(Segments(_segments(frame)), refresh=True)
         except OSError:
             diagnostic_log.note_ignored("drawing the live view")
-            self._gone = True  # the run outlives its terminal, and rich would pile up what it cannot write
+            self._terminal_is_gone = (
+                True  # the run outlives its terminal, and rich would pile up what it cannot write
+            )
 
     def close(self) -> None:
         with contextlib.suppress(OSError):
@@ -62,7 +64,7 @@ class _Screen:
 
 
 def _segments(frame: list[Line]) -> Iterator[Segment]:
-    """Segments, since rich reads no markup in them and lays nothing out again."""
+    """The frame as rich's segments, in which it reads no markup and wraps no line."""
     for line in frame:
         yield from (Segment(text, Style.parse(style) if style else None) for text, style in line)
         yield Segment.line()

@@ -17,11 +17,11 @@ _LONGEST = 400
 def narrating(history: History, say: Callable[[str], None]) -> AbstractContextManager[None]:
     narrator = Narrator(history)
 
-    def look() -> None:
+    def update() -> None:
         for line in narrator.news():
             say(line)
 
-    return polling(look)
+    return polling(update)
 
 
 class Narrator:
@@ -29,7 +29,7 @@ class Narrator:
 
     def __init__(self, history: History) -> None:
         self._history = history
-        self._said = dict.fromkeys(history.dispatches, "")
+        self._reported_waits = dict.fromkeys(history.dispatches, "")
         """For each dispatch that has been seen, the provider wait that was last reported."""
 
     def news(self) -> Iterator[str]:
@@ -39,16 +39,16 @@ class Narrator:
             if not isinstance(entry.event, events.Paused | events.Closed):
                 yield from lines(history, entry)
         for key, dispatch in history.dispatches.items():
-            if self._said.get(key) != (wait := wording.provider_wait(dispatch)):
+            if self._reported_waits.get(key) != (wait := wording.provider_wait(dispatch)):
                 yield from (one_line(line, _LONGEST) for line in self._about(dispatch))
-                self._said[key] = wait
+                self._reported_waits[key] = wait
 
     def _about(self, dispatch: Dispatch) -> Iterator[str]:
         span = self._history.spans.get(dispatch.key)
         who = wording.who(span.owner) if span else dispatch.role
-        if dispatch.key not in self._said and not span:
+        if dispatch.key not in self._reported_waits and not span:
             yield f"{who}: thinking ({dispatch.model})"
-        elif dispatch.key not in self._said and dispatch.worker:
+        elif dispatch.key not in self._reported_waits and dispatch.worker:
             yield f"{who}: the {dispatch.role} runs on {dispatch.worker}"
         if wait := wording.provider_wait(dispatch):
             yield f"{who}: {wait}"
@@ -84,7 +84,7 @@ def about_the_cycle(history: History, entry: Entry) -> str | None:
             tasks = count(sum(len(task.members) for task in event.tasks), "task")
             return f"Plan approved{_by(event.automatic)}: {tasks}"
         case events.Tested():
-            return f"Branch at {wording.short(event.tip.commit)}: {wording.tested(event.check)}"
+            return f"Branch at {wording.short_commit(event.tip.commit)}: {wording.tested(event.check)}"
         case events.Began():
             return f"Work lands on {event.branch}"
         case events.Retried():

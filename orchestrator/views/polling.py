@@ -11,8 +11,8 @@ POLL_SECONDS = 0.5
 
 
 @contextlib.contextmanager
-def polling(look: Callable[[], None]) -> Iterator[None]:
-    """Call `look` at intervals, and once more at the end."""
+def polling(update: Callable[[], None]) -> Iterator[None]:
+    """Call `update` at intervals, and once more at the end."""
     ended = threading.Event()
 
     def follow() -> None:
@@ -20,7 +20,7 @@ def polling(look: Callable[[], None]) -> Iterator[None]:
             last = ended.wait(POLL_SECONDS)
             # The run itself reports a record that cannot be read.
             with diagnostic_log.ignoring(OrchestrateError, OSError, doing="updating the live view"):
-                look()
+                update()
             if last:
                 return
 

@@ -22,8 +22,9 @@ if TYPE_CHECKING:
     from orchestrator.views.changes import MaskedDiffs
 
 Line = tuple[str, str]
-"""Harmless text, and its part: `heading`, `label`, `added`, `removed`, or empty for plain."""
+"""Printable text, and its style: `heading`, `label`, `added`, `removed`, or empty for plain."""
 _Moment = tuple[float, Iterable[Line]]
+"""A time, and the lines about what happened then."""
 
 _TEXT_LIMIT = 3000
 _DIFF_LIMIT = 20_000
@@ -44,9 +45,8 @@ class Story:
 
     @cached_property
     def _changes(self) -> "MaskedDiffs":
-        from orchestrator.views.changes import (
-            MaskedDiffs,  # loads the config, and the run's story has no diff
-        )
+        # This loads the config, which is slow, and the run's story has no diff.
+        from orchestrator.views.changes import MaskedDiffs
 
         return MaskedDiffs(self._history.project)
 
@@ -57,7 +57,7 @@ class Story:
             (each.started, self._design_dispatch(each)) for each in history.design_dispatches
         ]
         moments += [(e.at, [(line, "")]) for e in history.entries for line in narration.lines(history, e)]
-        yield from _in_order(moments)
+        yield from _in_time_order(moments)
         yield "", ""
         yield f"Spent: {wording.spent(history.usage)}", ""
         if self._progress.began:
@@ -75,7 +75,7 @@ class Story:
         elif isinstance(state, TaskState):
             yield from self._quote("Task", state.task.brief)
         moments: list[_Moment] = [(span.began, self._step(span)) for span in spans]
-        yield from _in_order([*moments, *self._stops_and_replies(state)])
+        yield from _in_time_order([*moments, *self._stops_and_replies(state)])
         yield from self._quote("Left for you", "\n".join(state.implementation.left_for_user))
         if ending := list(self._ending(with_outcome=task_status.kind != "landed")):
             yield from (("", ""), *ending)
@@ -113,7 +113,7 @@ class Story:
 
     def _design_dispatch(self, dispatch: Dispatch) -> Iterator[Line]:
         start, end = self._history.interval_of(dispatch)
-        yield _headed(f"{dispatch.role} ({dispatch.model})", end - start, dispatch)
+        yield _heading(f"{dispatch.role} ({dispatch.model})", end - start, dispatch)
         if self._full or dispatch.reply is None:
             yield from self._conversation(dispatch, with_briefs=False)
             return
@@ -125,7 +125,7 @@ class Story:
     def _step(self, span: Span) -> Iterator[Line]:
         history, step = self._history, span.step
         dispatch = history.dispatches.get(step.key)
-        yield _headed(wording.doing(step), history.seconds([span]), dispatch)
+        yield _heading(wording.doing(step), history.seconds([span]), dispatch)
         began = self._progress.began
         if isinstance(step, steps.Review) and step.task == FINAL and not step.open and began:
             yield from self._diff("The branch's diff", began.review_from, step.work.head)
@@ -199,11 +199,11 @@ class Story:
         return self._quote("Test output", text, _SHORT_LIMIT if check.outcome == "passed" else _DIFF_LIMIT)
 
     def _diff(self, label: str, old: Commit, new: Commit) -> Iterator[Line]:
-        for text, part in self._quote(label, self._changes.between(old.tree, new.tree), _DIFF_LIMIT):
-            yield text, part or {"+": "added", "-": "removed"}.get(text[4:5], "")
+        for text, style in self._quote(label, self._changes.between(old.tree, new.tree), _DIFF_LIMIT):
+            yield text, style or {"+": "added", "-": "removed"}.get(text[4:5], "")
 
     def _quote(self, label: str, text: str, limit: int = _TEXT_LIMIT) -> Iterator[Line]:
-        """The bar in the margin keeps a model's text from passing for ours."""
+        """Text under a label, with a bar in the margin, so that a model's text cannot be mistaken for ours."""
         text = printable(text).strip("\n")
         if not self._full and len(text) > limit:
             text, self._abridged = clip(text, limit), True
@@ -212,7 +212,7 @@ class Story:
             yield from ((f"  │ {line}".rstrip(), "") for line in text.split("\n"))
 
 
-def _headed(what: str, seconds: float, dispatch: Dispatch | None) -> Line:
+def _heading(what: str, seconds: float, dispatch: Dispatch | None) -> Line:
     facts = [wording.duration(seconds, exact=True)]
     if dispatch:
         facts += [count(dispatch.turns, "turn"), dispatch.usage.price]
@@ -228,11 +228,13 @@ def _fields(reply: dict[str, Any]) -> Iterator[str]:
             yield f"{name}: {', '.join(map(str, value)) if isinstance(value, list) else value}"
 
 
-def _in_order(moments: list[_Moment]) -> Iterator[Line]:
+def _in_time_order(moments: list[_Moment]) -> Iterator[Line]:
     """Each moment's first line gets the time, and each day its date."""
-    day = ""
+    previous_day = ""
     for at, lines in sorted(moments, key=lambda moment: moment[0]):
-        if day != (day := time.strftime("%Y-%m-%d", time.localtime(at))):
+        day = time.strftime("%Y-%m-%d", time.localtime(at))
+        if day != previous_day:
             yield f"\n{day}", "label"
-        for index, (text, part) in enumerate(lines):
-            yield text if index else f"{time.strftime('%H:%M:%S', time.localtime(at))} {text}", part
+        previous_day = day
+        for index, (text, style) in enumerate(lines):
+            yield text if index else f"{time.strftime('%H:%M:%S', time.localtime(at))} {text}", style

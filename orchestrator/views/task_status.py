@@ -1,4 +1,4 @@
-"""Where each task stands, and what it waits for."""
+"""Each task's status, and what it waits for."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -25,7 +25,7 @@ _TALLIED: dict[Kind, str] = {
 
 
 class TaskStatus(NamedTuple):
-    """How a task stands: a kind for sorting and colours, and a few words for the user."""
+    """A task's status: a kind for sorting and colours, and a few words for the user."""
 
     kind: Kind
     words: str
@@ -34,7 +34,9 @@ class TaskStatus(NamedTuple):
 def task_statuses(progress: Progress, running: bool) -> dict[str, TaskStatus]:
     """By task id. `running` says whether the steps that the journal has open are being performed."""
     held = readiness(progress).blocked_by
-    return {state.id: _of(state, progress, held.get(state.id, []), running) for state in progress.all_work}
+    return {
+        state.id: _status_of(state, progress, held.get(state.id, []), running) for state in progress.all_work
+    }
 
 
 def tally(kinds: Iterable[Kind]) -> list[str]:
@@ -43,20 +45,20 @@ def tally(kinds: Iterable[Kind]) -> list[str]:
     return [f"{counts[kind]} {words}" for kind, words in _TALLIED.items() if counts[kind]]
 
 
-def overview(progress: Progress, found: dict[str, TaskStatus]) -> tuple[int, int, list[str]]:
+def overview(progress: Progress, statuses: dict[str, TaskStatus]) -> tuple[int, int, list[str]]:
     """How many of the plan's tasks have landed, how many it has, and a tally of the rest."""
-    kinds = [found[state.id].kind for state in progress.tasks.values() for _ in state.task.members]
+    kinds = [statuses[state.id].kind for state in progress.tasks.values() for _ in state.task.members]
     return kinds.count("landed"), len(kinds), tally(kinds)
 
 
 def round_and_model(state: WorkState) -> tuple[int, str | None]:
-    """Of the agent at work on it, else of its last implementer."""
+    """The fix round and the model of the agent at work on the task, or else of its last implementer."""
     if isinstance(state.current_step, AgentStep):
         return state.current_step.round, state.current_step.model
     return state.round, state.implementation.model
 
 
-def _of(state: WorkState, progress: Progress, blockers: list[str], running: bool) -> TaskStatus:
+def _status_of(state: WorkState, progress: Progress, blockers: list[str], running: bool) -> TaskStatus:
     if state.status == "landed":
         passed = isinstance(state, BranchReview) and not state.landed_commit
         return TaskStatus("landed", "passed" if passed else ledger.status_words(state))

@@ -33,11 +33,12 @@ def who(state: WorkState) -> str:
 
 
 def action(step: steps.Step) -> str:
-    """One word."""
+    """What the step does, in one word."""
     return "fixing" if isinstance(step, steps.Implement) and step.round else _ACTIONS[step.type]
 
 
 def doing(step: steps.Step) -> str:
+    """What the step does, with its round and its model."""
     match step:
         case steps.Implement() if step.round:
             fresh = "" if step.resumes else ", fresh session"
@@ -56,7 +57,7 @@ def doing(step: steps.Step) -> str:
 
 
 def result(step: steps.Step, outcome: steps.Outcome) -> str | None:
-    """None for an outcome that is not worth a line."""
+    """The outcome in a few words. None for one that is not worth a line."""
     match outcome:
         case steps.Edited() if isinstance(step, steps.Apply) and not outcome.faults:
             placed = "; ".join(outcome.from_plan) or "none of it fits the files"
@@ -84,7 +85,7 @@ def result(step: steps.Step, outcome: steps.Outcome) -> str | None:
         case steps.Unanswered() | steps.Lost():
             return f"no result: {outcome.reason}"
         case steps.Landed() if isinstance(step, steps.Land) and outcome.tip != step.tip:
-            return f"landed as {short(outcome.tip.commit)}{'' if step.verified else ', unverified'}"
+            return f"landed as {short_commit(outcome.tip.commit)}{'' if step.verified else ', unverified'}"
         case steps.Landed() if step.task != FINAL:
             return "done, with nothing to commit"
     return None
@@ -116,7 +117,7 @@ def provider_wait(dispatch: Dispatch) -> str:
     return f"using {dispatch.model} in place of {model} until {until}, because {wait.cause}: {wait.message}"
 
 
-def short(commit: str) -> str:
+def short_commit(commit: str) -> str:
     return commit[:10]
 
 

@@ -76,7 +76,7 @@ def test_a_finding_that_goes_away_with_no_change_is_not_called_fixed(tmp_path):
         return finding("Mistaken") if step.type == "review" and not step.round else None
 
     run = Recorded(tmp_path, [task("1")]).play(outcome)
-    assert [case.fate for case in findings.cases(run.view())] == ["withdrawn"]
+    assert [each.resolution for each in findings.histories(run.view())] == ["withdrawn"]
 
 
 @settings(max_examples=40)

@@ -17,7 +17,7 @@ from orchestrator.pipeline.run import Run
 if TYPE_CHECKING:
     from orchestrator.agents.replies import ScoutReport
 
-_SCOUT = "the scout"
+_WORKTREE_OWNER = "the scout"
 _NOTHING_INSTALLED = (
     f"Since the config sets `verify`, no packages were installed first. `setup: {AUTO}` installs them."
 )
@@ -36,7 +36,7 @@ class ProvenBaseline:
 
 
 def check_commit(run: Run, commit: Commit) -> Check:
-    """With the checks that the cycle has adopted."""
+    """Run the checks that the cycle has adopted on a commit."""
     from orchestrator.pipeline.checks.runner import Background
 
     results = run.cycle.progress.checks
@@ -158,7 +158,7 @@ def _ask_scout(run: Run, commit: Commit, check: Check, number: int, refusal: str
     commands = progress.checks.stated
     key = f"{progress.opened.id}-scout-{commit.tree[:12]}"
     values = {"check": check, "plan": context.checks.planner.plan(commit, commands), "refusal": refusal}
-    with context.worktrees.use(_SCOUT, commit) as worktree:
+    with context.worktrees.use(_WORKTREE_OWNER, commit) as worktree:
         context.worktrees.prepare(worktree, commit, commands)
         worktree.touched()
         try:
@@ -176,7 +176,7 @@ def _ask_scout(run: Run, commit: Commit, check: Check, number: int, refusal: str
             )
         finally:
             context.worktrees.wipe(worktree, commit)
-    context.worktrees.release(_SCOUT)
+    context.worktrees.release(_WORKTREE_OWNER)
     if isinstance(report, AgentFailure):
         run.user.tell(f"The scout gave no answer: {one_line(report.reason, 400)}")
         return None

@@ -16,7 +16,7 @@ from orchestrator.pipeline.steps import land
 
 
 def choose_paths(run: Run, fork: Commit) -> dict[DocumentKind, str]:
-    """Where each document is to be committed. The user's own files are not, nor those of a small fix."""
+    """Where each document is to be committed. The user's own files and those of a small fix are left out."""
     progress, folder = run.cycle.progress, run.config.documents
     if not folder or progress.design.is_small_fix:
         return {}
@@ -43,7 +43,7 @@ def first_commit(run: Run, fork: Commit, paths: dict[DocumentKind, str]) -> Comm
 
 
 def commit_edited_plan(run: Run) -> None:
-    """If another plan has been approved since it was committed. The new commit is checked before it lands."""
+    """Commit the plan again if an edit of it has been approved. The new commit is checked before it lands."""
     cycle = run.cycle
     progress, branch, path = cycle.progress, cycle.began.branch, cycle.began.plan_file
     if not path or not run.config.documents or not progress.committed_plan_is_stale or progress.running:
@@ -61,7 +61,7 @@ def commit_edited_plan(run: Run) -> None:
 
 
 def _commit(run: Run, parent: Commit, paths: dict[DocumentKind, str], subject: str, reason: str) -> Commit:
-    """`parent` itself, if it holds these documents already."""
+    """A commit of the documents, or `parent` itself if it holds them already."""
     repository = run.cycle.repository
     blobs = {path: repository.write_blob(_approved_text(run, kind)) for kind, path in paths.items()}
     if (tree := repository.with_files(parent.tree, blobs)) == parent.tree:

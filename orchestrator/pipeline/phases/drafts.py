@@ -6,9 +6,10 @@ on record by key, so it passes over what is done without a model call and arrive
 
 import itertools
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Generic
 
 from orchestrator.agents import design_roles
 from orchestrator.agents.replies import R
@@ -27,70 +28,60 @@ from orchestrator.plans.parse import markdown
 from orchestrator.system import files
 
 FIRST_DRAFT = "first"
-"""The occasion of a document's first draft."""
-REPAIRS = 3
+"""An occasion is a key for one reason to write a document, such as a note of the user's. This is the first."""
+_REPAIRS = 3
 """How often a draft is sent back with the faults that our checks found."""
 _WRITTEN_FILE = "document.md"
 _WORKTREE_OWNER = "the design"
 
 
-def consult(
-    run: Run,
-    conversation: str,
-    turn: int,
-    role: Role[R],
-    template: str,
-    values: Callable[[], Mapping[str, object]],
-    skills: Sequence[str] = (),
-) -> R:
-    """One turn of a conversation with a design agent. The turns share a session for as long as that lasts."""
-    progress = run.cycle.progress
-    known = {dispatch.key: dispatch for dispatch in run.cycle.journal.dispatches(progress.opened.id)}
-    key = _dispatch_key(f"{progress.opened.id}-{conversation}-{turn}", known)
+@dataclass(frozen=True)
+class DesignTurn(Generic[R]):
+    """One turn of a conversation with a design agent."""
+
+    conversation: str
+    number: int
+    role: Role[R]
+    template: str
+    values: Callable[[], Mapping[str, object]]
+    """Gives the template's values. It is not called for a turn whose reply is on record."""
+    skills: Sequence[str] = ()
+
+
+def consult(run: Run, turn: DesignTurn[R]) -> R:
+    """The agent's reply. The turns of a conversation share a session for as long as that lasts."""
+    cycle_id = run.cycle.progress.opened.id
+    known = {dispatch.key: dispatch for dispatch in run.cycle.journal.dispatches(cycle_id)}
+    key = _dispatch_key(f"{cycle_id}-{turn.conversation}-{turn.number}", known)
     if key in known and (reply := known[key].reply) is not None:
-        return role.reply.model_validate(reply)
+        return turn.role.reply.model_validate(reply)
+    previous = _dispatch_key(f"{cycle_id}-{turn.conversation}-{turn.number - 1}", known)
+    return _dispatch(run, turn, key, previous, None)[0]
 
-    previous = _dispatch_key(f"{progress.opened.id}-{conversation}-{turn - 1}", known)
-    return _dispatch(run, key, previous, turn, role, template, values, skills, None)[0]
 
-
-def have_written(
-    run: Run,
-    conversation: str,
-    turn: int,
-    role: Role[R],
-    template: str,
-    values: Callable[[], Mapping[str, object]],
-    current: str = "",
-    skills: Sequence[str] = (),
-) -> tuple[R, str]:
-    """Like `consult`, for a role that writes one file. Returns the reply, and the file as the agent left it.
+def have_written(run: Run, turn: DesignTurn[R], kind: DocumentKind, current: str) -> tuple[R, str]:
+    """Like `consult`, for a role that writes a document. Returns the reply, and the file as the agent left it.
 
     The file starts as `current`, and the message ends with `Write to: PATH`. The file does not outlast the run,
     so the caller records the text. If it is called again for the same turn, the agent does that turn again.
     """
     cycle_id, journal = run.cycle.progress.opened.id, run.cycle.journal
-    earlier = [each for each in journal.dispatches(cycle_id) if each.role == role.name]
+    earlier = [each for each in journal.dispatches(cycle_id) if each.role == turn.role.name]
     for cut_off in (each for each in earlier if each.ended is None):
         cut_off.ended, cut_off.failure = cut_off.started + cut_off.seconds, "its run was cut off"
         journal.save(cycle_id, cut_off)
     # On OpenCode 1.x a session keeps its first permissions, which name the scratch folder of its own run.
     in_this_run = [each for each in earlier if each.started >= run.started]
     previous = max(in_this_run, key=lambda each: each.started).key if in_this_run else None
-    key = f"{cycle_id}-{conversation}-{turn}-{len(earlier)}"
-    return _dispatch(run, key, previous, turn, role, template, values, skills, current)
+    key = f"{cycle_id}-{turn.conversation}-{turn.number}-{len(earlier)}"
+    reply, text = _dispatch(run, turn, key, previous, current)
+    if not text.strip():
+        raise Refused(f"The {turn.role.name} agent wrote no {kind}.", advice.resume(otherwise=advice.ABANDON))
+    return reply, text
 
 
 def _dispatch(
-    run: Run,
-    key: str,
-    previous: str | None,
-    turn: int,
-    role: Role[R],
-    template: str,
-    values: Callable[[], Mapping[str, object]],
-    skills: Sequence[str],
-    file_text: str | None,
+    run: Run, turn: DesignTurn[R], key: str, previous: str | None, file_text: str | None
 ) -> tuple[R, str]:
     """With `file_text`, the agent may edit one file that starts with it, and the result includes that file."""
     progress = run.cycle.progress
@@ -103,7 +94,7 @@ def _dispatch(
 
     head = progress.tip or context.repository.resolve("HEAD")  # in mid-run, with the work that has landed
     assert head
-    given = context.prompts.skills(skills)
+    given = context.prompts.skills(turn.skills)
 
     with context.worktrees.use(_WORKTREE_OWNER, head) as worktree, run.user.watching():
         file = None if file_text is None else worktree.scratch / _WRITTEN_FILE
@@ -114,22 +105,22 @@ def _dispatch(
 
         def message(resumed: bool) -> str:
             text = context.prompts.render(
-                template,
+                turn.template,
                 resumed=resumed,
                 decisions=progress.decisions,
                 skills=given,
                 save=partial(read_session.save, context, worktree),
-                **values(),
+                **turn.values(),
             )
             return f"{text}\n\nWrite to: {file}" if file else text
 
         request = AgentRequest(
             key=key,
-            role=role,
+            role=turn.role,
             model=model,
             allowed_paths=replace(context.allowed_paths(worktree, given), only_file=file),
             message=message,
-            round=turn,
+            round=turn.number,
             resumes=previous,
             consented_tools=consented_tools,
         )
@@ -137,7 +128,7 @@ def _dispatch(
         written = files.read_text(file) if file and file.exists() else ""
     context.worktrees.release(_WORKTREE_OWNER)
     if isinstance(result, AgentFailure):
-        raise Refused(f"The {role.name} agent did not finish: {result.reason}.", advice.resume())
+        raise Refused(f"The {turn.role.name} agent did not finish: {result.reason}.", advice.resume())
     return result, written
 
 
@@ -170,54 +161,61 @@ def save(cycle: Cycle, kind: DocumentKind, text: str) -> None:
         cycle.record(design.drafted(kind, text))
 
 
-class Drafter:
-    """Has the spec-writer or the planner write its document."""
-
-    def __init__(
-        self, run: Run, kind: DocumentKind, sources: Callable[[], Mapping[str, str]], skills: Sequence[str]
-    ) -> None:
-        """`sources` gives the texts to work from, by heading."""
-        self._run = run
-        self._cycle = run.cycle
-        self._kind = kind
-        self._state = run.cycle.progress.design.documents[kind]
-        self._sources = sources
-        self._skills = skills
-
-    def draft(self, occasion: str, changes: Sequence[str] = ()) -> None:
-        """Write the document, or make `changes` to it, once for each occasion. Faults are sent back."""
-        if self._state.drafting(occasion).done:
+def attempts(
+    cycle: Cycle,
+    kind: DocumentKind,
+    occasion: str,
+    changes: Sequence[str],
+    faults: Callable[[], Sequence[str]],
+) -> Iterator[tuple[int, Sequence[str]]]:
+    """Each attempt that is still to be written, and the changes to ask for in it, until `faults` finds none."""
+    state = cycle.progress.design.documents[kind]
+    for attempt in range(_REPAIRS + 1):
+        if attempt >= state.drafting(occasion).attempts_written:
+            yield attempt, changes
+        if not (changes := faults()):
             return
-        for attempt in range(REPAIRS + 1):
-            if attempt >= self._state.drafting(occasion).attempts_written:
-                self._write(occasion, attempt, changes)
-            changes = documents.faults(self._cycle, self._current())
-            if not changes:
-                break
-        self._cycle.record(design.drafting_done(self._kind, occasion))
 
-    def _write(self, occasion: str, attempt: int, changes: Sequence[str]) -> None:
-        kind = self._kind
-        role = design_roles.SPEC_WRITER if kind == "spec" else design_roles.PLANNER
-        current, turn = self._current().text if changes else "", self._state.attempts_written
 
-        def values() -> dict[str, object]:
-            outline = [f"{line.number}: {line.content}" for line in markdown.scan(current, []) if line.level]
-            return {"kind": kind, "sources": self._sources(), "changes": changes, "outline": outline}
+def draft(
+    run: Run,
+    kind: DocumentKind,
+    sources: Callable[[], Mapping[str, str]],
+    occasion: str,
+    changes: Sequence[str] = (),
+) -> None:
+    """Have the spec-writer or the planner write its document, or make `changes` to it, once for each occasion.
 
-        reply, text = have_written(self._run, kind, turn, role, "draft", values, current, self._skills)
-        if not text.strip():
-            raise Refused(f"The {role.name} agent wrote no {kind}.", advice.resume(otherwise=advice.ABANDON))
-        with self._cycle.transaction():
-            save(self._cycle, kind, text)
+    `sources` gives the texts to work from, by heading.
+    """
+    cycle, state = run.cycle, run.cycle.progress.design
+    if state.documents[kind].drafting(occasion).done:
+        return
+    role = design_roles.SPEC_WRITER if kind == "spec" else design_roles.PLANNER
+
+    def values(text: str, changes: Sequence[str]) -> dict[str, object]:
+        outline = [f"{line.number}: {line.content}" for line in markdown.scan(text, []) if line.level]
+        return {"kind": kind, "sources": sources(), "changes": changes, "outline": outline}
+
+    def faults() -> Sequence[str]:
+        return documents.faults(cycle, _current(cycle, kind))
+
+    for attempt, wanted in attempts(cycle, kind, occasion, changes, faults):
+        before, number = _current(cycle, kind).text if wanted else "", state.documents[kind].attempts_written
+        turn = DesignTurn(kind, number, role, "draft", partial(values, before, wanted), state.planning_skills)
+        reply, text = have_written(run, turn, kind, before)
+        with cycle.transaction():
+            save(cycle, kind, text)
             if reply.architecture:
-                self._cycle.record(design.architecture_described(reply.architecture))
-            self._cycle.record(design.attempt_written(kind, occasion, attempt))
+                cycle.record(design.architecture_described(reply.architecture))
+            cycle.record(design.attempt_written(kind, occasion, attempt))
+    cycle.record(design.drafting_done(kind, occasion))
 
-    def _current(self) -> Document:
-        document = documents.current(self._cycle, self._kind)
-        assert document
-        return document
+
+def _current(cycle: Cycle, kind: DocumentKind) -> Document:
+    document = documents.current(cycle, kind)
+    assert document
+    return document
 
 
 def seek_approval(
@@ -233,8 +231,7 @@ def seek_approval(
     while True:
         if not all(revise(note.key, note.text) for note in revisions):
             return False
-        document = documents.current(cycle, kind)
-        assert document
+        document = _current(cycle, kind)
         if documents.is_approved(cycle, document):
             return True
         if faults := documents.faults(cycle, document):

@@ -64,7 +64,7 @@ def _finish_screen(cycle: Cycle) -> str:
 
 
 def finish(run: Run, how: str, confirmation: str | None = None) -> None:
-    """A cycle that was kept can still be merged, offered or discarded later."""
+    """End the cycle. One that was kept can still be merged, sent as a pull request or discarded later."""
     cycle = run.cycle
     progress, branch = cycle.progress, cycle.began.branch
     if how == "discard":
@@ -89,7 +89,7 @@ def finish(run: Run, how: str, confirmation: str | None = None) -> None:
 
 
 def _delete_merged_branch(cycle: Cycle) -> None:
-    """Unless the user is on it, or has added to it."""
+    """Delete the cycle's branch, unless the user is on it or has added to it."""
     repository, branch = cycle.repository, cycle.began.branch
     is_in_use = repository.checked_out_at(branch) or operations.under_way(cycle.project.root, branch, None)
     if not is_in_use and repository.branch_tip(branch) == cycle.progress.tip:
@@ -131,8 +131,8 @@ def abandon(cycle: Cycle) -> None:
 
 def close(cycle: Cycle, how: Ending, text: str) -> None:
     progress = cycle.progress
-    is_taken = how in ("merge", "pr", "keep")
-    summary = summary_of(cycle) if is_taken and not progress.question and not progress.closed else ""
+    keeps_the_work = how in ("merge", "pr", "keep")
+    summary = summary_of(cycle) if keeps_the_work and not progress.question and not progress.closed else ""
     with run_folder.temporary() as scratch:
         saved = WorktreePool(cycle.project, cycle.repository, scratch, 0).clear()
     if not progress.closed:
@@ -147,9 +147,9 @@ def close(cycle: Cycle, how: Ending, text: str) -> None:
 def summary_of(cycle: Cycle) -> str:
     """A few lines about the finished branch: its tasks, tests, cost and caveats."""
     progress, usage = cycle.progress, cycle.usage()
-    members = [(state.status == "landed") for state in progress.tasks.values() for _ in state.task.members]
+    has_landed = [(state.status == "landed") for state in progress.tasks.values() for _ in state.task.members]
     lines = [
-        f"{sum(members)} of {count(len(members), 'task')} done on {cycle.began.branch}.",
+        f"{sum(has_landed)} of {count(len(has_landed), 'task')} done on {cycle.began.branch}.",
         f"Tests: {ledger.tests_line(progress)}",
         f"In use: {tryouts.summary(progress.branch_review)}",
         f"Spent: {usage.price}, {count(usage.tokens, 'token')}",

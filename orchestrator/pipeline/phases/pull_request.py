@@ -98,7 +98,7 @@ def _destination(cycle: Cycle, candidates: list[str]) -> _Destination | None:
         if own.can_push or len(candidates) == 1:
             head = f"{own.name.partition('/')[0]}:{cycle.began.branch}"
             target = (
-                github.repository(own.parent) if own.parent and _is_for_parent(cycle, remote, own) else own
+                github.repository(own.parent) if own.parent and _targets_parent(cycle, remote, own) else own
             )
             return _Destination(
                 github, remote, head, target.name, _base_branch(cycle) or target.default_branch
@@ -106,7 +106,7 @@ def _destination(cycle: Cycle, candidates: list[str]) -> _Destination | None:
     return None
 
 
-def _is_for_parent(cycle: Cycle, remote: str, fork: RepositoryInfo) -> bool:
+def _targets_parent(cycle: Cycle, remote: str, fork: RepositoryInfo) -> bool:
     """A fork may be a project of its own, so its parent gets the pull request only if that is a remote too."""
     repository = cycle.repository
     if sent := cycle.progress.pull_request:
@@ -135,7 +135,7 @@ def _create(cycle: Cycle, destination: _Destination) -> PullRequestInfo:
 
 
 def _update(cycle: Cycle, destination: _Destination, existing: PullRequestInfo) -> PullRequestInfo:
-    """A title that somebody else has written stays."""
+    """Update the pull request's text, and its title unless somebody else has changed that."""
     sent = cycle.progress.pull_request
     return destination.github.update_pull_request(
         destination.repository,

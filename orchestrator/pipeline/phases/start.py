@@ -44,9 +44,9 @@ def has_first_commit(project: Project) -> bool:
     repository.require_no_git_crypt()
     if project.git_dir and repository.resolve("HEAD"):
         return True
-    harmless = (".md", ".markdown", ".txt", "-lock.json", "prd.json", "LICENSE", *user_config.FILE_NAMES)
+    not_code = (".md", ".markdown", ".txt", "-lock.json", "prd.json", "LICENSE", *user_config.FILE_NAMES)
     if code := [
-        name for name in os.listdir(project.root) if not name.startswith(".") and not name.endswith(harmless)
+        name for name in os.listdir(project.root) if not name.startswith(".") and not name.endswith(not_code)
     ]:
         raise Misconfigured(
             f"{project.root} holds files ({one_line(', '.join(sorted(code)), 80)}) but no commit, and agents start "
@@ -82,7 +82,7 @@ def from_spec(path: Path, approved: bool = True) -> Opener:
 
 
 def from_plan(path: Path, approved: bool, wording: advice.Wording) -> Opener:
-    """A document whose tasks code cannot tell is imported. A plan with nothing left to run opens no cycle."""
+    """An agent imports a document whose tasks we cannot find. A plan with nothing left to run opens no cycle."""
     text = read_plan(path)
     try:
         plan = reader.read(text, os.path.relpath(path))

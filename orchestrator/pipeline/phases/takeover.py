@@ -16,13 +16,13 @@ ARCHIVE = Command("abandon", purpose="to archive it")
 
 
 def find(cycle: Cycle) -> "Takeover | None":
-    """For a handoff in mid-flight that the journal knows nothing of."""
+    """The takeover of an unfinished handoff that the journal has no record of, if there is one."""
     found = None if cycle.is_open else handoffs.in_flight(cycle.project)
     return Takeover(cycle, found) if found else None
 
 
 class Takeover:
-    """A handoff of the Skillful plugin, and the state that its files bear out. It may claim a later one."""
+    """A handoff of the Skillful plugin, and the state that its files support, which may be earlier than it says."""
 
     def __init__(self, cycle: Cycle, found: Handoff) -> None:
         self._cycle = cycle

@@ -151,9 +151,7 @@ def _draft(run: Run, occasion: str, changes: Sequence[str] = ()) -> None:
     if progress.opened.imported:
         import_plan.draft(run, occasion, changes)
     else:
-        drafts.Drafter(run, "plan", lambda: _sources(run), progress.design.planning_skills).draft(
-            occasion, changes
-        )
+        drafts.draft(run, "plan", lambda: _sources(run), occasion, changes)
 
 
 def _sources(run: Run) -> dict[str, str]:

@@ -51,7 +51,7 @@ def _consult_triage(run: Run, conversation: str, turn: int, may_ask: int) -> Tri
         shallowest = sorted(_tracked_files(run.cycle), key=lambda path: path.count("/"))[:_FILES_SHOWN]
         return {"idea": _request(run.cycle), "files": sorted(shallowest), "may_ask": may_ask}
 
-    return drafts.consult(run, conversation, turn, design_roles.TRIAGE, "triage", values)
+    return drafts.consult(run, drafts.DesignTurn(conversation, turn, design_roles.TRIAGE, "triage", values))
 
 
 def _ask_together(run: Run, key: str, reply: QuestionsReply, most: int) -> tuple[int, bool]:
@@ -96,7 +96,7 @@ def _approve_as_small_fix(run: Run, triage: Triage) -> bool:
 
 
 def _write_small_fix(cycle: Cycle, triage: Triage) -> None:
-    """The model's word is not enough: the one file must exist, and must not be a manifest."""
+    """Write the spec and plan of a small fix, if the one file that triage names exists and is no manifest."""
     fix = triage.small_fix
     if not fix or fix.file not in _tracked_files(cycle) or affects_install(fix.file):
         if cycle.progress.design.is_small_fix:
@@ -114,26 +114,25 @@ def _write_small_fix(cycle: Cycle, triage: Triage) -> None:
 
 
 def _approve_full_spec(run: Run, triage: Triage | None) -> None:
-    state = run.cycle.progress.design
     if triage:
         choose_skills.choose_skills(run, triage)
 
     def sources() -> dict[str, str]:
         return {**drafts.project_sources(run.cycle), "The request": _request(run.cycle)}
 
-    drafter = drafts.Drafter(run, "spec", sources, state.planning_skills)
+    draft = partial(drafts.draft, run, "spec", sources)
     if triage:
-        drafter.draft(drafts.FIRST_DRAFT)
+        draft(drafts.FIRST_DRAFT)
     given_by_the_user = not run.cycle.progress.opened.idea  # with `start --spec`
     if not given_by_the_user and _grill(run):
-        drafter.draft("grilled", ["Work the settled answers into every section that they affect."])
+        draft("grilled", ["Work the settled answers into every section that they affect."])
 
     def describe(document: Document) -> str:
         shown = documents.changes_since_shown(run.cycle.progress, document) or document.text
         return f"{shown}\nThe spec in {document.name} is ready. Approve it?"
 
     def revise(occasion: str, note: str) -> bool:
-        drafter.draft(occasion, [note])
+        draft(occasion, [note])
         return True
 
     drafts.seek_approval(run, "spec", describe, revise)
@@ -153,7 +152,9 @@ def _grill(run: Run) -> int:
 
     left = GRILL_QUESTIONS
     for turn in range(GRILL_QUESTIONS):
-        reply = drafts.consult(run, "grill", turn, design_roles.GRILL, "grill", partial(values, left))
+        reply = drafts.consult(
+            run, drafts.DesignTurn("grill", turn, design_roles.GRILL, "grill", partial(values, left))
+        )
         asked, needs_turn = _ask_together(run, f"grill {turn}", reply, left)
         left -= asked
         if not needs_turn or not left:

@@ -32,7 +32,7 @@ class Settlement:
 def unmarked(
     repository: Repository, tree: str, conflicts: Iterable[str], task_side: Commit
 ) -> tuple[UnmarkedConflict, ...]:
-    """Markers between two Git LFS pointers do not count, since they cannot be edited into a file."""
+    """The conflicts that have no markers to edit, such as those of binary files and Git LFS pointers."""
     own = repository.files(task_side.tree)
     return tuple(
         UnmarkedConflict(path=path, task_side=task_side)
@@ -80,7 +80,7 @@ def settle(
     conflicts: Sequence[UnmarkedConflict],
     stated: Iterable[ConflictChoice],
 ) -> Settlement:
-    """An agent chooses by naming a side, or by changing the file. Doing nothing is no choice."""
+    """Apply the agent's choices. It chooses by naming a side, or by changing the file. Doing nothing is no choice."""
     sides = {posixpath.normpath(choice.path): choice.keep for choice in stated}
     landed, before, now = (repository.files(each) for each in (start.base.tree, start.head.tree, tree))
     result = Settlement()
@@ -95,7 +95,10 @@ def settle(
             result.open.append(conflict)
             continue
         kept = {"landed": landed.get(path), "task": own, "edited": now.get(path)}[keep]
-        keep = "task" if kept == own else "landed" if kept == landed.get(path) else keep
+        if kept == own:
+            keep = "task"
+        elif kept == landed.get(path):
+            keep = "landed"
         result.choices.append(ConflictChoice(path=path, keep=keep))
         if kept != now.get(path):
             result.changes[path] = kept
@@ -113,7 +116,7 @@ def faults(marked: Sequence[str], undecided: Sequence[UnmarkedConflict]) -> list
 
 
 def numbering_clashes(repository: Repository, job: Job, work: Work) -> tuple[str, ...]:
-    """Between the work's new files and those that the cycle's other tasks have added."""
+    """The work's new files that have the same number as one that another task has added."""
     trees = (job.cycle.review_from.tree, work.base.tree, work.head.tree)
     at_start, before, after = (repository.files(tree).keys() for tree in trees)
     return numbered_files.clashes(after - before, (before - at_start) & after)

@@ -23,7 +23,7 @@ def perform(context: StepContext, job: Job, step: Implement) -> Edited | RebaseC
         if not (base := plan_ticks.build(start, job, context.repository)):
             return RebaseConflict()
         start = Work(base=base, head=base)
-    is_first_sight = not step.tried and not step.earlier_work
+    is_first_attempt = not step.tried and not step.earlier_work
     skills = _skills_for(context, job)
     verify = context.checks.planner.plan(start.head, job.cycle.commands).command
 
@@ -38,7 +38,7 @@ def perform(context: StepContext, job: Job, step: Implement) -> Edited | RebaseC
             verify=verify,
             diff=None if job.task or resumed else read_session.branch_diff(context, job, start),
             subjects=context.repository.recent_subjects(job.cycle.review_from)[:_SUBJECTS_SHOWN],
-            files=_task_files(context, job, start.head) if is_first_sight and not resumed else {},
+            files=_task_files(context, job, start.head) if is_first_attempt and not resumed else {},
         )
 
     return edit_session.run(context, job, step, IMPLEMENTER, start, message, skills)

@@ -13,7 +13,7 @@ from orchestrator.system.git import operations
 
 
 def land(cycle: Cycle, step: Land) -> None:
-    """Safe to repeat after a crash between moving the branch and recording that it moved."""
+    """Commit the work, and record that. Safe to repeat after a crash between the two."""
     repository, branch = cycle.repository, cycle.began.branch
     tip = repository.branch_tip(branch)
     state = cycle.progress.state_of(step.task)

@@ -33,7 +33,7 @@ def files_of(worktree: Worktree, left_out: Mapping[str, Reason], mask: Masker) -
 
 
 def masked(repository: Repository, entry: Entry, mask: Masker) -> Entry:
-    """What is saved may be pushed to a cluster's remote, and no fix round takes a secret out of it."""
+    """The file with its secrets masked, since what is saved may be pushed to a cluster's remote."""
     mode, blob = entry
     text = transport.blob(repository, blob) if mask and mode != SUBMODULE else ""
     return (mode, repository.write_blob(mask(text))[1]) if mask.found(text) else entry

@@ -18,7 +18,7 @@ class CostShare:
 
 
 def costs(history: History) -> dict[str, list[CostShare]]:
-    """Each list is dearest first, and adds up to the cycle's total."""
+    """Each list has the most expensive first, and adds up to the cycle's total."""
     progress = history.require_cycle()
 
     def task(dispatch: Dispatch) -> str:

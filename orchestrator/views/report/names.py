@@ -13,7 +13,7 @@ def label(progress: Progress, state: WorkState) -> str:
 
 
 def anchor(progress: Progress, state: WorkState) -> str | None:
-    """The id of its row in the page, which owes nothing to the plan's text. None if it has left the plan."""
+    """The id of its row in the page, which holds no text from the plan. None if it has left the plan."""
     if isinstance(state, BranchReview):
         return "task-final" if progress.branch_review else None
     if progress.tasks.get(state.id) is not state:

@@ -64,8 +64,8 @@ def render(
     history: History, live: LiveState | None = None, rendered: tasks.RenderedDiffs | None = None
 ) -> str:
     progress = history.require_cycle()
-    found = task_statuses(progress, history.running)
-    reports = tasks.task_reports(history, found, {} if rendered is None else rendered)
+    statuses = task_statuses(progress, history.running)
+    reports = tasks.task_reports(history, statuses, {} if rendered is None else rendered)
     scripts = [_TEMPLATES / "page.js", *([pages.CLIENT_SCRIPT, _TEMPLATES / "live.js"] if live else [])]
     cycles = live.cycles if live else {}
     return pages.render(
@@ -74,7 +74,7 @@ def render(
         live=live,
         held=live.held if live else (),
         cycle_links=[
-            (name, each.require_cycle().opened.title, _verdict(each), each is history)
+            (name, each.require_cycle().opened.title, _status_badge(each), each is history)
             for name, each in cycles.items()
         ],
         comment_command=partial(tasks.comment_command, progress) if live else lambda _state: None,
@@ -82,10 +82,10 @@ def render(
         anchor=partial(names.anchor, progress),
         progress=progress,
         history=history,
-        verdict=_verdict(history),
+        verdict=_status_badge(history),
         news=_news(history, live),
         next_step=wording_for(history).sentence(history.status().next_action),
-        overview=overview(progress, found),
+        overview=overview(progress, statuses),
         tests_line=ledger.tests_line(progress),
         caveats=ledger.caveats(progress),
         reports=reports,
@@ -98,8 +98,8 @@ def render(
         row_height=layout.ROW_HEIGHT,
         timeline=timeline.Timeline(history),
         costs=costs.costs(history),
-        cases=findings.cases(history),
-        fates=findings.FATES,
+        findings=findings.histories(history),
+        resolutions=findings.RESOLUTIONS,
         tester=tester.evidence(history),
         traces=requirements.traces(progress),
     )
@@ -114,11 +114,11 @@ def wording_for(history: History) -> Wording:
 
 @cache
 def _environment() -> jinja2.Environment:
-    environment = pages.templates(_TEMPLATES, _harmless)
+    environment = pages.templates(_TEMPLATES, _without_control_characters)
     environment.filters.update(
         clip=clip,
         counted=count,
-        short=wording.short,
+        short=wording.short_commit,
         tested=wording.tested,
         duration=partial(wording.duration, exact=True),
         date=lambda at: time.strftime("%Y-%m-%d %H:%M", time.localtime(at)),
@@ -126,7 +126,7 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-def _harmless(value: object) -> object:
+def _without_control_characters(value: object) -> object:
     """Escaping leaves control characters in, and those that reverse the direction of text."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
@@ -136,15 +136,15 @@ def _news(history: History, live: LiveState | None) -> list[str]:
     *news, _next_step = status.outcome(history)
     question = history.require_cycle().question
     if question and question.kind == "finish" and news == [question.text]:
-        # It sums the cycle up, as the page does, and asks last.
+        # The rest of the question sums the cycle up, which the page does too.
         return question.text.strip().split("\n")[-1:]
     if live and live.pending:
         return [text for text in news if live.pending.text not in text]  # the form has the question
     return [*news, live.last_lines] if live and live.last_lines else news
 
 
-def _verdict(history: History) -> tuple[str, str]:
-    """Where the cycle stands, and the tone to say it in."""
+def _status_badge(history: History) -> tuple[str, str]:
+    """The cycle's status in a few words, and the CSS class that colours it."""
     progress = history.require_cycle()
     if progress.closed:
         return _ENDINGS[progress.closed.how]

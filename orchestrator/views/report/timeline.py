@@ -68,8 +68,8 @@ class Timeline:
     def __init__(self, history: History) -> None:
         self._history = history
         self._busy = history.busy()
-        self._before = [0.0, *accumulate(end - start for start, end in self._busy)]
-        self.seconds = self._before[-1]
+        self._busy_seconds_before = [0.0, *accumulate(end - start for start, end in self._busy)]
+        self.seconds = self._busy_seconds_before[-1]
         self.path = critical_path(history)
         self.lanes = list(self._lanes()) if self.seconds else []
         self.critical = sorted(
@@ -97,7 +97,7 @@ class Timeline:
     @property
     def pauses(self) -> list[tuple[float, str]]:
         gaps = ((end, start - end) for (_, end), (start, _) in pairwise(self._busy))
-        return [(self._place(at), wording.duration(gap)) for at, gap in gaps if gap >= _PAUSE_SECONDS]
+        return [(self._position(at), wording.duration(gap)) for at, gap in gaps if gap >= _PAUSE_SECONDS]
 
     def _lanes(self) -> Iterator[Lane]:
         history, on_path = self._history, set(self.path)
@@ -124,14 +124,15 @@ class Timeline:
             yield Lane(names.label(progress, owner), names.anchor(progress, owner), bars)
 
     def _bar(self, interval: Interval, kind: str, critical: bool, words: str) -> Bar:
-        left, right = map(self._place, interval)
+        left, right = map(self._position, interval)
         took = wording.duration(interval[1] - interval[0], exact=True)
         return Bar(left, right - left, kind, critical, f"{words} · {took}")
 
-    def _place(self, at: float) -> float:
+    def _position(self, at: float) -> float:
+        """Where a time lies on the axis, in percent."""
         index = max(bisect_right(self._busy, at, key=lambda interval: interval[0]) - 1, 0)
         start, end = self._busy[index]
-        return 100 * (self._before[index] + max(min(at, end) - start, 0)) / self.seconds
+        return 100 * (self._busy_seconds_before[index] + max(min(at, end) - start, 0)) / self.seconds
 
 
 def _end(history: History, span: Span) -> tuple[float, float]:

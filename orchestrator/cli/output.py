@@ -1,4 +1,4 @@
-"""Output for the `skills`, `eval` and `install` commands. Untrusted text is made safe to print."""
+"""Output for the commands that run no cycle. Untrusted text is made safe to print."""
 
 import json
 import os
