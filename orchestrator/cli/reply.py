@@ -40,7 +40,7 @@ def approve() -> None:
 
 @click.command(context_settings={"ignore_unknown_options": True})
 @click.argument("note", nargs=-1)
-@click.option("--findings", is_flag=True, help="Fix the findings that the reviews let stand.")
+@click.option("--findings", is_flag=True, help="Fix the minor and parked findings.")
 def revise(note: tuple[str, ...], findings: bool) -> None:
     """Ask for a change: to the spec or plan that awaits approval, or else to the branch, even a kept one.
 

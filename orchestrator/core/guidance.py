@@ -11,7 +11,9 @@ from orchestrator.core.task_machine import Stage
 from orchestrator.core.task_state import WorkState
 from orchestrator.core.text import one_line
 
-AFTER_KEEP = advice.run(Command("finish", "merge"), Command("finish", "pr", "to take it further"))
+AFTER_KEEP = advice.run(
+    Command("finish", "merge", "to merge it"), Command("finish", "pr", "to open a pull request")
+)
 FOLLOW_OR_STOP = advice.run(
     Command("status", "--watch", "to follow the run"), Command("stop", purpose="to end it")
 )

@@ -34,7 +34,7 @@ def request_changes(cycle: Cycle, note: str) -> str:
 
 
 def fix_findings(cycle: Cycle) -> str:
-    """One task for all the findings that reviews have let stand."""
+    """One task for all the minor and parked findings."""
     findings = deferred_findings.left_to_fix(_require_changeable(cycle))
     if not findings:
         raise Refused("No finding is left to fix.", guidance.next_action(cycle.progress))

@@ -52,7 +52,7 @@ def doing(step: steps.Step) -> str:
         case steps.TryOut():
             return f"trying it as a user ({step.model})"
         case steps.Judge():
-            return f"before the judge ({step.model})"
+            return f"judging ({step.model})"
     return action(step)
 
 

@@ -93,7 +93,7 @@ def test_a_takeover_and_a_consent_question_are_put_to_the_user(world, backend):
     chat = backend(world.root)
     assert "`/orchestrate approve` to take it over" in chat.act("next")
     assert "said no" in chat.act("answer", "yes", answers=[False])
-    assert "p.md" in chat.posted("Take it over where it stands?")
+    assert "p.md" in chat.posted("Take it over and continue from there?")
     assert chat.act("approve", answers=[True]).startswith("Taken over.")
     chat.act("stop")
     question = events.Question(key="k", kind="consent", text="Install which?", recommended="none")

@@ -113,7 +113,7 @@ def test_a_whole_cycle_from_chat_with_a_hasty_model(world, installed, major, tmp
         assert "Approve the spec?" in asked
         chat.shown("The plan in .skillful/plan.md is ready")
         chat.permitting("Sí, apruebo", orchestrate("approve"), "once")
-        assert chat.shown("What shall become of").startswith("orchestrate: the branch is ready.")
+        assert chat.shown("What do you want to do with").startswith("orchestrate: the branch is ready.")
         assert "ORCHESTRATE_CHAT" not in seen.read_text()
 
         assert "user to decide" in chat.result("nice work", shell(f"git merge {world.branch}"))

@@ -106,7 +106,7 @@ def _take_in_users_commits(run: Run) -> None:
             f"{branch} no longer holds the commits of these landed tasks: {', '.join(lost)}.",
             advice.resume(put_back, otherwise=advice.ABANDON),
         )
-    when = f"on {branch} as it now stands"
+    when = f"on {branch} at its latest commit"
     if progress.tip_check is None:  # the commands have changed
         cycle.record(branch_checks.adopt(run, tip, branch_checks.prove(run, tip), when))
         return

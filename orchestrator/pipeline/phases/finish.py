@@ -55,11 +55,11 @@ def _finish_screen(cycle: Cycle) -> str:
     assert progress.tip
     lines = [summary_of(cycle), cycle.repository.diffstat(cycle.began.review_from.tree, progress.tip.tree)]
     if titles := list(dict.fromkeys(each.title for each in deferred_findings.left_to_fix(progress))):
-        lines.append("Findings that the reviews let stand:")
+        lines.append("Findings that are not fixed:")
         lines += [f"- {one_line(title)}" for title in titles[:_FINDINGS_SHOWN]]
         if len(titles) > _FINDINGS_SHOWN:
             lines.append(f"- and {len(titles) - _FINDINGS_SHOWN} more, which are in the ledger")
-    lines.append(f"What shall become of {cycle.began.branch}?")
+    lines.append(f"What do you want to do with {cycle.began.branch}?")
     return "\n".join(filter(None, lines))
 
 

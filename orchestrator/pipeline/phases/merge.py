@@ -69,7 +69,7 @@ def _fast_forward(run: Run, checkout: str, head: Commit, merged: Commit) -> str 
 def _merge_commit(run: Run, head: Commit, tip: Commit, target: str) -> Commit:
     repository, branch = run.cycle.repository, run.cycle.began.branch
     tree, conflicts = plan_ticks.merge(run.cycle, head, tip)
-    how_to_fix = advice.run(Command("sync", purpose="to have that put right"), resume=True)
+    how_to_fix = advice.run(Command("sync", purpose="to have an agent fix that"), resume=True)
     if conflicts:
         raise Refused(
             f"Nothing was merged: {target} has moved, and conflicts in {', '.join(conflicts)}.", how_to_fix

@@ -71,7 +71,7 @@ def take_in_pushed_commits(cycle: Cycle) -> bool:
     if not repository.contains(theirs.commit, sent.commit):
         raise Refused(
             f"Somebody has rewritten {branch} on {sent.remote}, and we never push over that.",
-            Advice(f"Take it further with git. Our version stays on your own {branch}"),
+            Advice(f"Combine the two versions with git. Ours is on your local {branch}"),
         )
     if repository.contains(tip.commit, theirs.commit):
         return False

@@ -60,7 +60,7 @@ class Takeover:
         facts += [f"Done already: tasks {', '.join(self._done)}"] if self._done else []
         facts += [f"Work so far: branch {self._branch}"] if self._branch else []
         intro = f"{found.name or 'This project'} has a handoff in state {found.state()} that orchestrate did not write."
-        return "\n".join((intro, *(f"- {fact}" for fact in facts), "Take it over where it stands?"))
+        return "\n".join((intro, *(f"- {fact}" for fact in facts), "Take it over and continue from there?"))
 
     def take_over(self, automatic: bool) -> None:
         with self._cycle.transaction():
