@@ -5,7 +5,9 @@ import re
 
 import pytest
 
+from orchestrator.core.errors import Refused
 from orchestrator.demo.model import Reply, answer, write
+from orchestrator.pipeline import api
 from orchestrator.pipeline.record import CycleRecord
 from orchestrator.system.project import locate
 from tests.plans.formats import GSD
@@ -111,6 +113,13 @@ def test_a_gsd_phase_gets_its_summary_unless_ticks_are_off(world):
     world.configure(tick_plan=False)
     world.run("start", "--plan", folder, "--yes", "--finish", "keep")
     assert f"{folder}/01-01-SUMMARY.md" not in world.landed_files()
+
+
+def test_a_named_cycle_refuses_to_import_the_file_that_it_would_overwrite(world):
+    project = locate(str(world.root)).with_cycle("pond")
+    world.write({".skillful/cycles/pond/plan.md": "Dig a pond.\n"})
+    with pytest.raises(Refused, match="where the imported plan is written"):
+        api.start_from_import(project, world.root / ".skillful/cycles/pond/plan.md", print)
 
 
 @pytest.mark.both_majors(slow_on="2")

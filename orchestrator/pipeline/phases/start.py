@@ -113,7 +113,7 @@ def from_import(path: Path, notice: str = "") -> Opener:
 
     def opener(cycle: Cycle) -> None:
         name = display_path(path, cycle.project)
-        if path == Path(cycle.project.skillful("plan.md")):
+        if path == Path(cycle.project.cycle_file("plan.md")):
             raise Refused(f"{name} is where the imported plan is written. Move it, then try again.")
         _open(cycle, "spec", Handoff(text).name or path.stem, keep=path, imported=name, imported_text=text)
         if notice:
