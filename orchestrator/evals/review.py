@@ -72,7 +72,7 @@ def prepare(
     benchmark_path: Path | None,
     allow_partial: bool,
 ) -> ReviewSource:
-    """Reads all that the page will, so that a damaged file is refused now, and makes the benchmark if there is none."""
+    """Make the benchmark if there is none. Read all the page's files, so that a damaged one is refused now."""
     iteration = workspace.read(folder)
     if not allow_partial and (unpaired := iteration.unpaired()):
         listed = "".join(f"\n  {each}" for each in unpaired)

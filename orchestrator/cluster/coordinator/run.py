@@ -35,14 +35,14 @@ class ClusterRun(Run):
         return super().choose_models() if self._is_drafting else self._connect().profile.role_models
 
     def is_priced(self, model: str) -> bool:
-        return (
-            super().is_priced(model) if self._is_drafting else model not in self._connect().profile.unpriced
-        )
+        if self._is_drafting:
+            return super().is_priced(model)
+        return model not in self._connect().profile.unpriced
 
     def tools_needing_consent(self) -> list[str]:
-        return (
-            super().tools_needing_consent() if self._is_drafting else self._connect().profile.needing_consent
-        )
+        if self._is_drafting:
+            return super().tools_needing_consent()
+        return self._connect().profile.needing_consent
 
     def open_executor(self) -> "ClusterExecutor":
         executor = self._connect().executor

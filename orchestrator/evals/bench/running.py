@@ -106,9 +106,8 @@ def run(bench: Bench, options: EvalOptions | None = None) -> list[Report]:
             )
         if bench.set_baseline:
             for report in found:
-                running.tell(
-                    _set_baseline(reports.baseline_path(root, report.config, several), report, preset)
-                )
+                path = reports.baseline_path(root, report.config, several)
+                running.tell(_set_baseline(path, report, preset))
     return found
 
 

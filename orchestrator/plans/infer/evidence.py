@@ -122,25 +122,20 @@ class EarlierTasks:
         yield from self._manifests_needed(task)
 
     def imported(self, task: TaskEvidence) -> Prerequisites:
-        own_folders = list(dict.fromkeys(posixpath.dirname(path.lower()) for path in task.writes))[
-            :_LOOK_BACK
-        ]
+        folders = list(dict.fromkeys(posixpath.dirname(path.lower()) for path in task.writes))[:_LOOK_BACK]
         own = {suffix for path in task.writes for suffix in paths.suffixes(snippets.module_of(path.lower()))}
         for each in task.code.imports:
             module = each.module.lower()
-            for file in self._modules(module, own_folders, own)[-_LOOK_BACK:]:
+            for file in self._modules(module, folders, own)[-_LOOK_BACK:]:
                 if (writer := self._supplier(file, each.names)) is not None:
                     yield writer, Reason(Cause.IMPORTS_FILE, self._spelling[file])
             for package in (module, module.partition("/")[0]):
                 if (installer := self._installers.get(package.replace("-", "_"))) is not None:
                     yield installer, Reason(Cause.IMPORTS_PACKAGE, package)
 
-    def _modules(self, module: str, own_folders: list[str], own: set[str]) -> list[str]:
+    def _modules(self, module: str, folders: list[str], own: set[str]) -> list[str]:
         if module.startswith("."):
-            targets = [
-                posixpath.normpath(posixpath.join(own_folder, module)).lstrip("/")
-                for own_folder in own_folders
-            ]
+            targets = [posixpath.normpath(posixpath.join(folder, module)).lstrip("/") for folder in folders]
             files = [file for target in targets for file in self._by_module.get(target, [])[-_LOOK_BACK:]]
             if files or own.intersection(targets):
                 return files

@@ -172,10 +172,8 @@ class _Fences:
         closers: list[int] = []
         nearest = None
         for later, index in enumerate(reversed(run)):
-            self._end_if_nested[index], self._next_bare_fence[index] = (
-                closers[-1] if closers else None,
-                nearest,
-            )
+            self._end_if_nested[index] = closers[-1] if closers else None
+            self._next_bare_fence[index] = nearest
             if later % 2 == 0:
                 self._without_partner.add(index)
             if not self.languages[index]:
