@@ -1,5 +1,6 @@
 """Start what agents need on this machine: a private folder, the sandbox and an OpenCode server."""
 
+import os
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -26,6 +27,12 @@ from orchestrator.system.journal import Journal
 from orchestrator.system.sandbox.runner import Sandbox
 
 
+def hidden_paths(project: Path, config: Config) -> list[Path]:
+    """What no sandboxed command may read: OpenCode's logins, and the TLS key that lets one send jobs to workers."""
+    key_file = config.cluster and config.cluster.key_file
+    return [*private_paths(), *([project / os.path.expanduser(key_file)] if key_file else [])]
+
+
 class AgentRuntime(ExitStack):
     """Builds and owns the parts that agents need. Making one starts OpenCode, so use it in a `with` block."""
 
@@ -48,7 +55,7 @@ class AgentRuntime(ExitStack):
         program = binary.find()
         app_folders.make_all_private()
         self.private = self.enter_context(run_folder.temporary())
-        self.sandbox = Sandbox(self.private, config.sandbox, project, hidden=private_paths())
+        self.sandbox = Sandbox(self.private, config.sandbox, project, hidden=hidden_paths(project, config))
         self.sandbox.provider_keys |= key_variables(project)
         self.mask = Masker(self.sandbox.user_settings.tokens()) if mask is None else mask
         self.dispatches = DispatchLog(journal, cycle, self.mask)

@@ -1,27 +1,13 @@
-"""What a coordinator and a worker both need to know of their own machine: its id, hooks and TLS files."""
+"""Ids that tell the checkouts of a cluster apart, even those that were copied from one another."""
 
 import hashlib
 import os
 import socket
-from pathlib import Path
 
-from orchestrator.core.config import Cluster
 from orchestrator.system import files
 from orchestrator.system.project import Project
-from orchestrator.system.sandbox.runner import Sandbox
 
 ID_FILE = "cluster-id"
-
-
-def settings_path(root: Path, path: str) -> Path:
-    """A file that the cluster's settings name."""
-    return root / os.path.expanduser(path)
-
-
-def hide_tls_key(sandbox: Sandbox, settings: Cluster | None, root: Path) -> None:
-    """With the TLS key, an agent could submit steps of its own."""
-    if settings and settings.key_file:
-        sandbox.hidden.append(settings_path(root, settings.key_file))
 
 
 def checkout_id(project: Project) -> str:

@@ -12,7 +12,6 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
-from orchestrator.cluster import machine
 from orchestrator.core.config import Cluster
 from orchestrator.core.errors import Interrupted, Misconfigured, OrchestrateError
 from orchestrator.core.text import one_line
@@ -306,7 +305,7 @@ def _tls(settings: Cluster, root: Path) -> service.TLSConfig | bool:
 
     def read(name: str) -> bytes | None:
         try:
-            return machine.settings_path(root, named[name]).read_bytes() if named[name] else None
+            return (root / os.path.expanduser(named[name])).read_bytes() if named[name] else None
         except OSError as error:
             raise Misconfigured(
                 f"Cannot read `cluster.{name}`, {error.filename}: {error.strerror}. Correct the path."

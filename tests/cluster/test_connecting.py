@@ -10,8 +10,10 @@ import pytest
 
 from orchestrator.core import config
 from orchestrator.core.errors import Misconfigured
+from orchestrator.pipeline.checks import doctor
+from orchestrator.system import config_file
+from orchestrator.system.project import locate
 from orchestrator.system.sandbox import enforcers
-from orchestrator.system.sandbox.runner import Sandbox, SandboxedFolder
 from tests.cluster.machines import free_port, git
 from tests.world import plan, wait_for
 
@@ -173,15 +175,16 @@ def test_tls_and_the_api_key(door, tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(not enforcers.strongest(), reason="this system has no sandbox")
-def test_agents_cannot_read_the_tls_key(server, tmp_path):
-    from orchestrator.cluster.machine import hide_tls_key
-
+def test_the_projects_commands_cannot_read_the_tls_key(world):
+    """Not even on a machine that sends no job, and whose sandbox settings open the key's folder."""
+    (keys := world.root.parent / "keys").mkdir()
     for name in ("client.key", "client.pem"):
-        (tmp_path / name).write_text(f"Inside {name}\n")
-    (work := tmp_path / "work").mkdir()
-    confined = Sandbox(tmp_path / "private", config.SandboxSettings(read=["."]), tmp_path)
-    hide_tls_key(confined, config.Cluster(key_file="client.key"), tmp_path)
-    confined.admit(SandboxedFolder(work, work, work / "home"))
+        (keys / name).write_text(f"Inside {name}\n")
+    cluster = {"tls": True, "cert_file": "../keys/client.pem", "key_file": "../keys/client.key"}
+    world.configure(cluster=cluster, sandbox={"read": [str(keys)]}, verify=f"cat {keys}/client.*; false")
+    world.commit({"README.md": "A project.\n"})
+    project = locate(str(world.root))
 
-    seen = confined.run("cat ../client.*", work, 30, threading.Event()).output
-    assert "Inside client.pem" in seen and "Inside client.key" not in seen
+    with pytest.raises(Misconfigured, match=r"Inside client\.pem") as failed:
+        doctor.try_out(project, config_file.load(project))
+    assert "Inside client.key" not in str(failed.value)

@@ -63,7 +63,6 @@ class ClusterExecutor:
         spending = WorkerSpending(
             runtime.dispatches, cycle.journal, config.budget, lambda key: key in cycle.progress.running
         )
-        machine.hide_tls_key(self._runtime.sandbox, config.cluster, root)
         self._pool = WorkerPool(
             config.cluster, root, run_settings, transport, spending, tell, stop, max_agents
         )

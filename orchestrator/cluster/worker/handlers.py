@@ -117,7 +117,6 @@ class JobHandler(ABC, Generic[W]):
             if not self._open:
                 os.makedirs(self.project.record(), exist_ok=True)
                 self._open = run_settings, self.open(run_settings.apply(self._own), run_settings.cycle)
-                machine.hide_tls_key(self._open[1].runtime.sandbox, self._own.cluster, self.repository.root)
             self._open[1].runtime.models.require(models)
             return self._open[1]
 

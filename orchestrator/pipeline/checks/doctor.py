@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from orchestrator.agents.runtime import hidden_paths
 from orchestrator.core import check_report
 from orchestrator.core.config import AUTO, Config
 from orchestrator.core.errors import Misconfigured
 from orchestrator.core.stated_commands import stated_commands
 from orchestrator.core.text import clip, count, one_line
 from orchestrator.core.work import FROM_CONFIG, CheckPart, Commands, Commit
-from orchestrator.opencode.api import private_paths
 from orchestrator.pipeline.checks import baseline, scout
 from orchestrator.pipeline.checks.machine import CheckMachine
 from orchestrator.pipeline.checks.planner import CheckPlan, CheckPlanner
@@ -90,7 +90,9 @@ def trial_machine(project: Project, config: Config) -> Iterator[CheckMachine]:
     repository = Repository(project.root)
     app_folders.make_all_private()
     with run_folder.temporary() as folder:
-        sandbox = Sandbox(folder, config.sandbox, repository.root, hidden=private_paths())
+        sandbox = Sandbox(
+            folder, config.sandbox, repository.root, hidden=hidden_paths(repository.root, config)
+        )
         trial, outside_home = (
             _TrialProject(project.root, project.git_dir),
             sandbox.hides_settings_above_worktrees(),
