@@ -1,5 +1,6 @@
 """`orchestrate install`, `uninstall` and `hook`."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -30,7 +31,8 @@ def install(user: bool, skill_tools: bool | None, eval_tools: bool | None) -> No
 
     installation = PluginFiles(Path.cwd(), user)
     for line in installation.install(skill_tools=skill_tools, eval_tools=eval_tools):
-        say(line)
+        with suppress(OSError):  # a closed pipe must not leave it half installed
+            say(line)
     for warning in plugins.clash_warnings(Path.cwd(), installation.settings()["eval_tools"]):
         say(f"Warning: {warning}")
     say('Restart OpenCode. Then say "let\'s build …" or "where were we?", or type /orchestrate.')
