@@ -131,9 +131,8 @@ class ChatActions:
         if how not in _FINISH_QUESTIONS:
             raise Refused(f"Finish with one of: {', '.join(_FINISH_QUESTIONS)}.")
         if "--follow" in rest:
-            raise Refused(
-                "Following a pull request needs a terminal. Run `orchestrate finish pr --follow` there."
-            )
+            follow = advice.Wording(request.project.cycle).command(Command("finish", "pr --follow"))
+            raise Refused(f"Following a pull request needs a terminal. Run {follow} there.")
         began = api.read(request.project).require_cycle().began
         if began:
             request.require_consent(_FINISH_QUESTIONS[how].format(branch=began.branch))

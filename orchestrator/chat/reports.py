@@ -63,7 +63,7 @@ def show_status(project: Project, session: ChatSession) -> str:
     session.memory.shown = {now.question: now.documents}
     if record.status().condition == "foreign" and (takeover := api.pending(project)):
         return wording.message(takeover.text, _TAKE_OVER)
-    return clip(status.as_text(record, front_end=wording), SIZE_LIMIT)
+    return clip(status.as_text(record, wording), SIZE_LIMIT)
 
 
 def headline(record: CycleRecord) -> str:

@@ -32,9 +32,6 @@ _ONLY_FOR_A_TERMINAL = ("--watch", "--note")
 class ChatWording(Wording):
     """Words advice with slash commands."""
 
-    def __init__(self, cycle: str | None = None) -> None:
-        self.cycle = cycle
-
     def command(self, command: Command) -> str:
         if command.name not in ACTIONS:
             return f"{super().command(command)} in a terminal"

@@ -39,8 +39,6 @@ def _select(context: click.Context, _option: click.Parameter, typed: str | None)
         raise Misconfigured(
             f"There is no cycle named {name}.", advice.run(advice.Command("list", purpose="to see them all"))
         )
-    if context.parent is not None:
-        advice.TERMINAL.cycle = project.cycle
 
 
 @click.command("list")
@@ -54,8 +52,11 @@ def list_cycles(as_json: bool) -> None:
     """
     import json  # every command imports this module, and `--help` must start quickly
 
+    from orchestrator.core.advice import Wording
     from orchestrator.pipeline import api
     from orchestrator.views import cycles
 
     records = api.list_cycles(projects.locate())
-    click.echo(json.dumps(cycles.as_data(records), indent=2) if as_json else cycles.as_text(records))
+    click.echo(
+        json.dumps(cycles.as_data(records), indent=2) if as_json else cycles.as_text(records, Wording())
+    )

@@ -5,6 +5,7 @@ import os
 
 import click
 
+from orchestrator.core import advice
 from orchestrator.core.errors import Refused
 from orchestrator.core.handoff import STATES, Handoff
 from orchestrator.core.text import printable
@@ -30,14 +31,13 @@ def show(as_json: bool) -> None:
     path, ours = project.cycle_file(handoffs.HANDOFF), handoffs.recorded(project)
     found = Handoff(files.read_text(path)) if os.path.exists(path) else None
     if ours and ours.state() != "complete" and (not found or found.get("state") != ours.state()):
-        click.echo(
-            "The handoff was changed or removed by hand. This is the journal's; `orchestrate next` restores it.",
-            err=True,
-        )
+        resume = advice.Wording(project.cycle).command(advice.Command("next"))
+        notice = f"The handoff was changed or removed by hand. This is the journal's; {resume} restores it."
+        click.echo(notice, err=True)
         found = ours
     found = found or ours
     if not found and not as_json:
-        raise Refused('There is no handoff here yet. Run `orchestrate start "IDEA"`.')
+        raise Refused("There is no handoff here yet.", advice.NEW_CYCLE)
     found = found or Handoff("**state:** complete")
     fields = {
         "state": found.state(f".skillful/{handoffs.HANDOFF}"),

@@ -11,6 +11,7 @@ from orchestrator.cli.lazy_group import LazyGroup
 from orchestrator.core.errors import Interrupted, Misconfigured, OrchestrateError, Waiting
 from orchestrator.core.text import printable
 from orchestrator.system import diagnostic_log
+from orchestrator.system.project import selected_cycle
 
 COMMANDS = {
     "demo": ("demo:demo", "Run the whole pipeline on a sample project; no account needed."),
@@ -107,8 +108,11 @@ def run() -> None:
 
 
 def _exit_with(error: OrchestrateError) -> None:
+    from orchestrator.core.advice import Wording  # `--help` must start quickly
+
+    message = Wording(selected_cycle()).message(error.cause, error.advice)
     # A question is the command's result, so it goes where results go.
-    click.echo(printable(str(error)), err=not isinstance(error, Waiting))
+    click.echo(printable(message), err=not isinstance(error, Waiting))
     sys.exit(error.exit_code)
 
 

@@ -42,7 +42,7 @@ def show(file: str, as_json: bool) -> None:
     click.echo(json.dumps(_as_data(found), indent=2) if as_json else draw(found))
     if not as_json and is_chain_by_default(batches(found)):
         cause = "This plan does not say which tasks are independent, so they would run one at a time."
-        click.echo("\n" + advice.TERMINAL.message(cause, advice.run(import_command(file))))
+        click.echo("\n" + advice.Wording().message(cause, advice.run(import_command(file))))
 
 
 @plan.command("import", params=[cycle_option()])

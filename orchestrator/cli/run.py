@@ -11,7 +11,7 @@ from orchestrator.chat import consent
 from orchestrator.cli import together
 from orchestrator.cli.terminal import Terminal, show, stop_on_signal, tell
 from orchestrator.cluster import setup
-from orchestrator.core import advice, guidance
+from orchestrator.core import guidance
 from orchestrator.core.errors import Misconfigured
 from orchestrator.core.text import decoded
 from orchestrator.pipeline import api
@@ -140,7 +140,7 @@ def run_cycle(project: Project, detach: bool = False, **options: Any) -> None:
     started = (
         f"Running in the background (pid {run.pid}), with its output in {display_path(run.log, project)}.\n"
     )
-    tell(advice.TERMINAL.message(started, guidance.FOLLOW_OR_STOP))
+    show(api.CommandResult(started, guidance.FOLLOW_OR_STOP))
 
 
 def require_human_for(options: dict[str, Any]) -> None:

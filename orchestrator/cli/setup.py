@@ -48,7 +48,7 @@ def init(force: bool, provider: str | None) -> None:
         os.replace(path, f"{path}.old")
     files.write_text(path, text)
     say(f"Wrote {path}:\n\n{text}")
-    click.echo(f"Look it over, and run `orchestrate doctor`. {advice.TERMINAL.sentence(advice.NEW_CYCLE)}")
+    click.echo(f"Look it over, and run `orchestrate doctor`. {advice.Wording().sentence(advice.NEW_CYCLE)}")
 
 
 @click.command()

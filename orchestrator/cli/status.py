@@ -47,12 +47,16 @@ def status(as_json: bool, watch: bool) -> None:
     followed = watch and record.running
     if followed:
         _follow(record, quietly=as_json)
-    click.echo(json.dumps(view.as_data(record), indent=2) if as_json else view.as_text(record, not followed))
+    if as_json:
+        click.echo(json.dumps(view.as_data(record), indent=2))
+    else:
+        click.echo(view.as_text(record, record.wording, tasks=not followed))
     gc.freeze()  # Python collects once more as it exits
 
 
 def _follow(record: "CycleRecord", quietly: bool) -> None:
     from orchestrator.cli.terminal import watching
+    from orchestrator.core import guidance
     from orchestrator.views.history import History
     from orchestrator.views.polling import POLL_SECONDS
 
@@ -61,7 +65,7 @@ def _follow(record: "CycleRecord", quietly: bool) -> None:
             while record.is_running():
                 time.sleep(POLL_SECONDS)
     except KeyboardInterrupt:
-        raise Interrupted("Stopped watching. The run goes on: `orchestrate stop` ends it.") from None
+        raise Interrupted("Stopped watching. The run goes on.", guidance.FOLLOW_OR_STOP) from None
     record.refresh()
 
 
@@ -81,7 +85,8 @@ def log(task: str | None, full: bool) -> None:
     from orchestrator.views.history import History
     from orchestrator.views.story import Story
 
-    story = Story(History(locate()), full)
+    history = History(locate())
+    story = Story(history, full, history.wording)
     for text, part in story.of_run() if task is None else story.of_task(task):
         _echo(text, part)
 

@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING
 import click
 
 from orchestrator.core import guidance
-from orchestrator.core.advice import TERMINAL
+from orchestrator.core.advice import Wording
 from orchestrator.core.errors import Misconfigured, Refused
 from orchestrator.core.events import APPROVE, FIX_FINDINGS, Question
 from orchestrator.core.text import one_line, printable
 from orchestrator.plans.model import Plan
 from orchestrator.system import diagnostic_log
-from orchestrator.system.project import Project
+from orchestrator.system.project import Project, selected_cycle
 
 # `next` with nothing to do must be quick, so the views are imported by the functions that show them.
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def _discard_earlier_keys() -> None:
 
 
 def show(result: "CommandResult") -> None:
-    tell(TERMINAL.message(result.message, result.advice))
+    tell(Wording(selected_cycle()).message(result.message, result.advice))
 
 
 def stop_on_signal(interrupt: bool) -> threading.Event:
@@ -125,7 +125,7 @@ class Terminal:
             try:
                 return normalized_answer(question, text or default or "")
             except Refused as refusal:
-                tell(str(refusal) if text else "Type an answer, or press Ctrl-C to come back later.")
+                tell(refusal.cause if text else "Type an answer, or press Ctrl-C to come back later.")
 
     def confirm(self, text: str) -> str | None:
         if self._is_interactive:

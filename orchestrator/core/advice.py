@@ -64,12 +64,14 @@ def retry_with_hint(task: str) -> Command:
 
 
 ABANDON = Command("abandon", purpose="to archive the cycle and keep its branch")
+_ABOUT_NO_CYCLE = ("list", "doctor", "init")
 DOCTOR = Command("doctor")
 NEW_CYCLE = run(
     Command.with_text("start"), Command("start", "--plan FILE"), Command.with_text("fix", "to open a cycle")
 )
 
 
+@dataclass(frozen=True)
 class Wording:
     """Words advice for the terminal. Another front end overrides how commands are spelled."""
 
@@ -77,7 +79,7 @@ class Wording:
     """The named cycle that the user is working on, which each command then has to name too."""
 
     def command(self, command: Command) -> str:
-        cycle = f"--cycle {self.cycle}" if self.cycle and command.name not in ("list", "doctor") else ""
+        cycle = f"--cycle {self.cycle}" if self.cycle and command.name not in _ABOUT_NO_CYCLE else ""
         return f"`{' '.join(filter(None, ('orchestrate', command.name, command.arguments, cycle)))}`"
 
     def resume(self, advice: Advice) -> str:
@@ -108,9 +110,6 @@ class Wording:
 
     def _with_purpose(self, command: Command) -> str:
         return f"{self.command(command)} {command.purpose}".rstrip()
-
-
-TERMINAL = Wording()
 
 
 def _either(choices: list[str]) -> str:

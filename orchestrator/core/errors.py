@@ -19,12 +19,12 @@ class OrchestrateError(Exception):
         self.advice = advice
 
     def __str__(self) -> str:
-        """The message as the terminal shows it. Other front ends word `cause` and `advice` themselves."""
+        """The message for a log. A front end words `cause` and `advice` itself, since it knows the cycle."""
         if self.advice is None:
             return self.cause
-        from orchestrator.core.advice import TERMINAL
+        from orchestrator.core.advice import Wording
 
-        return TERMINAL.message(self.cause, self.advice)
+        return Wording().message(self.cause, self.advice)
 
 
 class Refused(OrchestrateError):

@@ -179,11 +179,11 @@ def start_from_spec(project: Project, path: Path, tell: Tell, approved: bool = T
 
 
 def start_from_plan(
-    project: Project, path: Path, tell: Tell, approved: bool = True, wording: advice.Wording = advice.TERMINAL
+    project: Project, path: Path, tell: Tell, approved: bool = True, wording: advice.Wording | None = None
 ) -> Project:
     from orchestrator.pipeline.phases import start
 
-    return _open(project, start.from_plan(path, approved, wording), tell)
+    return _open(project, start.from_plan(path, approved, wording or advice.Wording(project.cycle)), tell)
 
 
 def start_from_import(project: Project, path: Path, tell: Tell) -> Project:

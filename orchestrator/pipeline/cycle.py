@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orchestrator.core import advice, events, guidance, ledger
-from orchestrator.core.advice import TERMINAL
+from orchestrator.core.advice import Wording
 from orchestrator.core.design import DocumentKind
 from orchestrator.core.dispatch import Usage, total
 from orchestrator.core.errors import Refused
@@ -36,6 +36,8 @@ class Cycle:
     def __init__(self, project: Project, tell: Callable[[str], None]) -> None:
         self.project = project
         self.tell = tell
+        self.wording = Wording(project.cycle)
+        """Words advice as terminal commands about this cycle."""
         self.journal = Journal(project.record("journal.db"))
         self.last = self.journal.progress()
         """The open cycle, or else the last one."""
@@ -160,7 +162,7 @@ class Cycle:
             handoff.add_item("Key decisions", decision)
         waiting = guidance.waiting_for(progress)
         handoff.set("Waiting for", one_line(waiting.text, 600) if waiting else None)
-        handoff.set("Next step", TERMINAL.sentence(guidance.next_action(progress)))
+        handoff.set("Next step", self.wording.sentence(guidance.next_action(progress)))
         make_folder(project)
         # The copy is what the session hook shows, and what a deleted handoff comes back from.
         for path in (project.cycle_file(HANDOFF), project.record(HANDOFF)):

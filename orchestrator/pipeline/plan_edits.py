@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 
 from orchestrator.core import advice
-from orchestrator.core.advice import TERMINAL, Command
+from orchestrator.core.advice import Command
 from orchestrator.core.errors import Refused
 from orchestrator.core.tasks import FINAL, Task
 from orchestrator.core.work import Commands
@@ -46,7 +46,7 @@ class PlanEdits:
             effect = f"These tasks are held back: {' '.join(tasks)}." if tasks else "No task is held back."
             news = f"The plan was edited. {effect} The others carry on."
             self._cycle.tell(
-                TERMINAL.message(news, advice.run(Command("approve", purpose="to adopt the edit")))
+                self._cycle.wording.message(news, advice.run(Command("approve", purpose="to adopt the edit")))
             )
 
     def _changed_tasks(self) -> frozenset[str]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from orchestrator.core import advice, events, guidance
-from orchestrator.core.advice import Advice, Command
+from orchestrator.core.advice import Advice, Command, Wording
 from orchestrator.core.dispatch import Dispatch, Usage, total
 from orchestrator.core.errors import Refused
 from orchestrator.core.handoff import Handoff
@@ -35,6 +35,8 @@ class CycleRecord:
 
     def __init__(self, project: Project) -> None:
         self.project = project
+        self.wording = Wording(project.cycle)
+        """Words advice as terminal commands about this cycle."""
         self.journal = Journal(project.record("journal.db"))
         self._begin(None)
         self.refresh()

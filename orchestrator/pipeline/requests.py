@@ -59,7 +59,8 @@ def carry_out_queued(cycle: Cycle, config: Config | None = None) -> bool:
                 message = carry_out(cycle, request, config)
                 cycle.record(events.RequestDone(id=request.id))
         except Refused as refusal:
-            cycle.tell(f"Your `{request.command}` was refused: {refusal}")
+            cause = f"Your `{request.command}` was refused: {refusal.cause}"
+            cycle.tell(cycle.wording.message(cause, refusal.advice))
             queue.reply(request, RequestReply(message=refusal.cause, advice=refusal.advice, refused=True))
         else:
             cycle.tell(message)

@@ -53,7 +53,7 @@ def run_phases(run: Run) -> None:
         raise interrupted from None
     except OrchestrateError as error:
         _record_pause(run, error)
-        notify(run, _notify_event(error), str(error))
+        notify(run, _notify_event(error), run.cycle.wording.message(error.cause, error.advice))
         raise
     partial = "The plan is approved." if run.options.plan_only else "One task is done."
     notify(run, "done", cycle.progress.closed.text if cycle.progress.closed else partial)
@@ -72,7 +72,7 @@ def _through_the_phases(run: Run) -> None:
         elif progress.state == "spec":
             write_plan.write_plan(run)
             if run.options.plan_only:
-                run.user.tell(advice.TERMINAL.message("The plan is approved.", advice.resume()))
+                run.user.tell(run.cycle.wording.message("The plan is approved.", advice.resume()))
                 return
         elif progress.state == "plan":
             write_plan.require_approved_plan(run)
@@ -107,7 +107,7 @@ def _record_pause(run: Run, error: OrchestrateError) -> None:
         return  # its question is on record already
     paused = events.Paused(
         kind=error.kind,
-        text=str(error),
+        text=run.cycle.wording.message(error.cause, error.advice),
         waiting=isinstance(error, Waiting),
         cause=error.cause,
         advice=error.advice,

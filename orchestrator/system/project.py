@@ -50,10 +50,16 @@ class Project:
         return ("cycles", self.cycle) if self.cycle else ()
 
 
+def selected_cycle() -> str | None:
+    """The name that `--cycle` or its variable gives. None for the default cycle."""
+    name = os.path.basename(os.environ.get(CYCLE_VARIABLE, "")).strip(".")
+    return None if name in ("", DEFAULT_CYCLE) else name
+
+
 def locate(start: str = ".") -> Project:
     """The nearest checkout at or above `start`; outside git, `start` itself."""
     folder = start = os.path.realpath(start)
-    cycle = os.path.basename(os.environ.get(CYCLE_VARIABLE, "")).strip(".") or None
+    cycle = selected_cycle()
     while True:
         dot_git = os.path.join(folder, ".git")
         git_dir = _follow(dot_git, "gitdir:") or dot_git

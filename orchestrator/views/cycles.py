@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from orchestrator.core.advice import NEW_CYCLE, TERMINAL, Wording
+from orchestrator.core.advice import NEW_CYCLE, Wording
 from orchestrator.core.text import one_line
 from orchestrator.pipeline.record import CycleRecord
 from orchestrator.system.project import DEFAULT_CYCLE
@@ -16,7 +16,7 @@ def as_data(records: Sequence[CycleRecord]) -> list[dict[str, Any]]:
     return [_cycle_data(record) for record in records]
 
 
-def as_text(records: Sequence[CycleRecord], wording: Wording = TERMINAL) -> str:
+def as_text(records: Sequence[CycleRecord], wording: Wording) -> str:
     if not records:
         return wording.message("No cycle has run here yet.", NEW_CYCLE)
     rows = [("Cycle", "State", "Status", "Landed", "Cost", "Title")]

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import structs
 
 from orchestrator.core import check_report, ledger, tryouts
-from orchestrator.core.advice import TERMINAL, Wording
+from orchestrator.core.advice import Wording
 from orchestrator.core.dispatch import Dispatch
 from orchestrator.core.steps import Implement
 from orchestrator.core.task_state import WorkState
@@ -31,7 +31,7 @@ def as_data(record: CycleRecord) -> dict[str, Any]:
             "tasks": [],
             "running": False,
             "provider_waits": [],
-            "next": TERMINAL.message(status.news, status.next_action),
+            "next": record.wording.message(status.news, status.next_action),
         }
     progress, usage = record.require_cycle(), record.usage
     position = {task: index for index, task in enumerate(progress.plan.order)} if progress.plan else {}
@@ -54,11 +54,11 @@ def as_data(record: CycleRecord) -> dict[str, Any]:
         "ended": progress.closed.how if progress.closed else None,
         "running": record.running,
         "provider_waits": _provider_waits(record) if record.running else [],
-        "next": TERMINAL.sentence(status.next_action),
+        "next": record.wording.sentence(status.next_action),
     }
 
 
-def as_text(record: CycleRecord, tasks: bool = True, front_end: Wording = TERMINAL) -> str:
+def as_text(record: CycleRecord, front_end: Wording, tasks: bool = True) -> str:
     status = record.status()
     if status.condition == "idle":
         return front_end.message("No cycle has run here yet.", status.next_action)
@@ -81,7 +81,7 @@ def as_text(record: CycleRecord, tasks: bool = True, front_end: Wording = TERMIN
     return printable("\n".join((*lines, *outcome(record, front_end))))
 
 
-def outcome(record: CycleRecord, front_end: Wording = TERMINAL) -> list[str]:
+def outcome(record: CycleRecord, front_end: Wording) -> list[str]:
     """What has happened to the run, and the next command."""
     status = record.status()
     lines = [status.news] if status.news else []

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.core import advice, events, guidance, steps, tryouts
-from orchestrator.core.advice import TERMINAL, Command, Wording
+from orchestrator.core.advice import Command, Wording
 from orchestrator.core.dispatch import Dispatch
 from orchestrator.core.errors import Refused
 from orchestrator.core.task_state import TaskState, WorkState
@@ -34,7 +34,7 @@ _SHORT_LIMIT = 600
 class Story:
     """The lines that `orchestrate log` prints."""
 
-    def __init__(self, history: History, full: bool, front_end: Wording = TERMINAL) -> None:
+    def __init__(self, history: History, full: bool, front_end: Wording) -> None:
         """Unless `full`, long texts are cut, and briefs that only repeat the task and its diff are left out."""
         self._history = history
         self._progress = history.require_cycle()

@@ -2,7 +2,7 @@ import pytest
 from transitions import MachineError
 
 from orchestrator.core import advice, design, events, steps
-from orchestrator.core.advice import TERMINAL, Advice, Command, Wording
+from orchestrator.core.advice import Advice, Command, Wording
 from orchestrator.core.design import DesignState
 from orchestrator.core.errors import Refused
 from orchestrator.core.readiness import readiness
@@ -81,7 +81,7 @@ def test_each_front_end_words_the_same_advice_for_itself():
 
     choices = Advice(commands=(Command("retry", "3"), Command("skip", "3")), resume=True)
     assert (
-        TERMINAL.sentence(choices)
+        Wording().sentence(choices)
         == "Run `orchestrate retry 3` or `orchestrate skip 3`, then `orchestrate next`."
     )
     assert Slash().sentence(choices) == "Run /retry or /skip."

@@ -174,12 +174,18 @@ def test_advice_that_is_pasted_with_its_placeholder_records_nothing(tmp_path):
     assert len(api.read(project).entries) == before
 
 
+def test_a_named_cycles_handoff_names_it_whichever_front_end_wrote_it(tmp_path):
+    project = Recorded(tmp_path, [task("1")]).project.with_cycle("hot")
+    api.start_from_bugs(project, ["It crashes"], print)
+    assert "`orchestrate next --cycle hot`" in Path(project.cycle_file("handoff.md")).read_text()
+
+
 def test_where_nothing_has_run_the_views_say_so_and_write_nothing(tmp_path, cli):
     for name in ("log", "report"):
         done = cli(name)
         assert done.returncode == 1 and "orchestrate start" in done.stderr
     assert cli("status", "--watch").stdout.startswith("No cycle has run here yet. Run `orchestrate start")
-    in_chat = status.as_text(api.read(locate(str(tmp_path))), front_end=ChatWording())
+    in_chat = status.as_text(api.read(locate(str(tmp_path))), ChatWording())
     assert in_chat.startswith("No cycle has run here yet. Run `/orchestrate start IDEA`")
     assert not list(tmp_path.iterdir())
 

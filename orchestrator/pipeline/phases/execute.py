@@ -3,7 +3,7 @@
 import shlex
 
 from orchestrator.core import advice, events, guidance, steps
-from orchestrator.core.advice import TERMINAL, Command
+from orchestrator.core.advice import Command
 from orchestrator.core.errors import Refused
 from orchestrator.core.progress import Progress
 from orchestrator.core.readiness import readiness
@@ -84,7 +84,7 @@ def _take_in_users_commits(run: Run) -> None:
     if stated_commands(run.config, progress) != progress.checks.stated:
         changed = "`verify` or `setup` has changed since this run began, and the old commands still hold."
         run.tell_once(
-            TERMINAL.message(changed, advice.run(Command("approve", purpose="to adopt the new ones")))
+            cycle.wording.message(changed, advice.run(Command("approve", purpose="to adopt the new ones")))
         )
     tip = repository.branch_tip(branch)
     if tip is None:

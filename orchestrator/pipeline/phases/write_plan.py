@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.core import advice, design, events
-from orchestrator.core.advice import TERMINAL, Command
+from orchestrator.core.advice import Command
 from orchestrator.core.errors import Refused
 from orchestrator.core.progress import Progress
 from orchestrator.core.stated_commands import stated_commands
@@ -59,7 +59,7 @@ def require_approved_plan(run: Run) -> None:
     if progress.state != "spec" and (spec := _edited_spec(run)):
         change = advice.run(Command.with_text("add", "to have the difference built"))
         news = f"{spec.name} has changed since the plan was approved, and agents still get the approved text."
-        run.tell_once(TERMINAL.message(news, change))
+        run.tell_once(cycle.wording.message(news, change))
     _mention_missing_skills(run)
 
 

@@ -9,7 +9,6 @@ import jinja2
 from markupsafe import Markup
 
 from orchestrator.core import ledger
-from orchestrator.core.advice import Wording
 from orchestrator.core.text import clip, count, printable
 from orchestrator.pipeline.api import Pending
 from orchestrator.system import pages
@@ -84,7 +83,7 @@ def render(
         history=history,
         verdict=_status_badge(history),
         news=_news(history, live),
-        next_step=wording_for(history).sentence(history.status().next_action),
+        next_step=history.wording.sentence(history.status().next_action),
         overview=overview(progress, statuses),
         tests_line=ledger.tests_line(progress),
         caveats=ledger.caveats(progress),
@@ -103,13 +102,6 @@ def render(
         tester=tester.evidence(history),
         traces=requirements.traces(progress),
     )
-
-
-def wording_for(history: History) -> Wording:
-    """Commands for the terminal, which name this cycle."""
-    terminal = Wording()
-    terminal.cycle = history.project.cycle
-    return terminal
 
 
 @cache
@@ -133,7 +125,7 @@ def _without_control_characters(value: object) -> object:
 
 def _news(history: History, live: LiveState | None) -> list[str]:
     """Why the run stopped, what it asks, or how it ended."""
-    *news, _next_step = status.outcome(history)
+    *news, _next_step = status.outcome(history, history.wording)
     question = history.require_cycle().question
     if question and question.kind == "finish" and news == [question.text]:
         # The rest of the question sums the cycle up, which the page does too.

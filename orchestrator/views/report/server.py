@@ -106,7 +106,7 @@ class LiveReport:
             try:
                 message = _perform(action, history)
             except OrchestrateError as error:
-                raise Refused(page.wording_for(history).message(error.cause, error.advice)) from None
+                raise Refused(history.wording.message(error.cause, error.advice)) from None
         return PageResponse(printable(message), "text/plain")
 
 
