@@ -17,11 +17,8 @@ from orchestrator.core.errors import Refused
 from orchestrator.core.text import count, one_line
 from orchestrator.opencode import user_config
 from orchestrator.pipeline import api
-from orchestrator.pipeline.cycle import make_folder
 from orchestrator.pipeline.run import RunOptions
-from orchestrator.system import config_file, files
-from orchestrator.system.git import checkout
-from orchestrator.system.git.repository import Repository
+from orchestrator.system import config_file
 from orchestrator.system.project import Project
 
 _STARTS_WITH_AN_OPTION = re.compile(r"--(spec|plan|issue|yes|finish|jobs|step|accept-red|commit)\b")
@@ -108,7 +105,11 @@ def open_cycle(
     elif given.commit:
         dirty = commit(request, dirty)
     if given.plan == "":
-        document = _save_plan(project, last_reply())
+        if not (reply := last_reply()).strip():
+            raise Refused(
+                "The model has written no plan in this session. Ask it for one, or name a file after --plan."
+            )
+        document = api.save_chat_plan(project, reply)
 
     if request.action == "fix":
         bugs = [bug.strip() for bug in re.split(r"(?m)^---$", given.words) if bug.strip()]
@@ -144,12 +145,9 @@ def models_and_budget(request: ActionRequest) -> str:
 
 def uncommitted(project: Project, document: Path | None = None) -> list[str]:
     """The user's work that agents cannot see, other than the spec or plan that they are given."""
-    repository = Repository(project.root)
-    if not project.git_dir or not repository.resolve("HEAD"):
-        return []
     return [
         path
-        for path in repository.uncommitted()
+        for path in api.uncommitted_files(project)
         if not path.startswith(_NOT_THE_USERS_WORK) and Path(project.root, path) != document
     ]
 
@@ -161,7 +159,7 @@ def commit(request: ActionRequest, paths: list[str]) -> list[str]:
             f"{_uncommitted_notice(paths)} That is too many to commit unseen. Commit those that you need with git."
         )
     if paths:
-        checkout.commit_files(request.project.root, paths, "Save work in progress")
+        api.commit_files(request.project, paths)
         request.notices.append(f"Committed {_listed(paths)}.")
     return []
 
@@ -200,14 +198,3 @@ def _listed(paths: list[str]) -> str:
 def _path(folder: str, name: str) -> Path:
     name = name.removeprefix("@")  # OpenCode completes a file's name as @FILE
     return Path(os.path.realpath(os.path.join(folder, os.path.expanduser(name))))
-
-
-def _save_plan(project: Project, text: str) -> Path:
-    if not text.strip():
-        raise Refused(
-            "The model has written no plan in this session. Ask it for one, or name a file after --plan."
-        )
-    make_folder(project)
-    path = Path(project.cycle_file("chat-plan.md"))
-    files.write_text(path, text)
-    return path

@@ -11,9 +11,8 @@ from orchestrator.cli.output import say
 from orchestrator.core import advice
 from orchestrator.core.config import Cluster
 from orchestrator.core.errors import Misconfigured, Refused
-from orchestrator.pipeline.cycle import make_folder
-from orchestrator.pipeline.doctor import examine, propose_config
-from orchestrator.system import config_file, diagnostic_file, files
+from orchestrator.pipeline.doctor import examine, propose_config, save_config
+from orchestrator.system import config_file, diagnostic_file
 from orchestrator.system.git.repository import Repository
 from orchestrator.system.project import locate
 
@@ -28,7 +27,6 @@ def init(force: bool, provider: str | None) -> None:
     Example:
       orchestrate init && orchestrate doctor
     """
-
     project = locate()
     path = project.skillful(config_file.NAME)
     if os.path.exists(path) and not force:
@@ -43,10 +41,7 @@ def init(force: bool, provider: str | None) -> None:
             "Which provider should agents use?", type=click.Choice(list(undecided.ladders))
         )
         text = propose_config(project, provider)
-    make_folder(project)
-    if os.path.exists(path):
-        os.replace(path, f"{path}.old")
-    files.write_text(path, text)
+    save_config(project, text)
     say(f"Wrote {path}:\n\n{text}")
     click.echo(f"Look it over, and run `orchestrate doctor`. {advice.Wording().sentence(advice.NEW_CYCLE)}")
 

@@ -20,7 +20,7 @@ from orchestrator.core import advice, guidance
 from orchestrator.core.advice import Advice
 from orchestrator.core.errors import Refused
 from orchestrator.pipeline.record import CycleRecord
-from orchestrator.system import handoffs, locks
+from orchestrator.system import files, handoffs, locks
 from orchestrator.system.project import Project
 from orchestrator.system.requests import RequestQueue, UserRequest
 
@@ -152,6 +152,33 @@ def pending(project: Project) -> Pending | None:
             question.kind, question.text, question.recommended, choices=question.choices, key=question.key
         )
     return Pending("pause", waiting.text) if waiting else None
+
+
+# Before a cycle opens.
+
+
+def uncommitted_files(project: Project) -> list[str]:
+    """The user's files that agents would not see. Empty where there is no commit yet."""
+    from orchestrator.system.git.repository import Repository
+
+    repository = Repository(project.root)
+    return list(repository.uncommitted()) if project.git_dir and repository.resolve("HEAD") else []
+
+
+def commit_files(project: Project, paths: list[str]) -> None:
+    from orchestrator.system.git import checkout
+
+    checkout.commit_files(project.root, paths, "Save work in progress")
+
+
+def save_chat_plan(project: Project, text: str) -> Path:
+    """Write a plan that a chat's model gave as a reply, for `start_from_plan`."""
+    from orchestrator.pipeline.cycle import make_folder
+
+    make_folder(project)
+    path = Path(project.cycle_file("chat-plan.md"))
+    files.write_text(path, text)
+    return path
 
 
 # Opening and running a cycle.

@@ -1,6 +1,7 @@
 """Check the machine and the project without calling a model, for `doctor` and `init`."""
 
 import json
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,8 +12,9 @@ from orchestrator.core.config import AUTO, Cluster, Config
 from orchestrator.core.errors import OrchestrateError
 from orchestrator.opencode import binary
 from orchestrator.pipeline.checks import doctor as check_doctor
+from orchestrator.pipeline.cycle import make_folder
 from orchestrator.pipeline.phases import start
-from orchestrator.system import app_folders, config_file
+from orchestrator.system import app_folders, config_file, files
 from orchestrator.system.git.repository import Repository
 from orchestrator.system.journal import Journal
 from orchestrator.system.project import Project
@@ -88,6 +90,15 @@ def propose_config(project: Project, provider: str | None) -> str:
         "budget: {cost: 20.0}  # dollars for a cycle",
     ]
     return "\n".join(lines) + "\n"
+
+
+def save_config(project: Project, text: str) -> None:
+    """Any earlier config is kept beside it, with `.old` added to its name."""
+    path = project.skillful(config_file.NAME)
+    make_folder(project)
+    if os.path.exists(path):
+        os.replace(path, f"{path}.old")
+    files.write_text(path, text)
 
 
 @contextmanager
