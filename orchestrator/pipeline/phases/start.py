@@ -34,7 +34,7 @@ def ensure_repository(project: Project) -> Project:
         return project
     repository = Repository(project.root) if project.git_dir else Repository.create(project.root)
     repository.first_commit()
-    return locate(project.root)
+    return Project(project.root, locate(project.root).git_dir, project.cycle)
 
 
 def has_first_commit(project: Project) -> bool:
