@@ -1,6 +1,7 @@
 """The commands that run a cycle: start, fix, next, finish and stop."""
 
 import os
+import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -54,7 +55,8 @@ def start(
     if sum(map(bool, (text, spec, plan, issue))) != 1:
         raise click.UsageError('Give one of "IDEA", --issue N, --spec FILE and --plan FILE.')
     if text.endswith((".md", ".json", ".jsonl")) and os.path.isfile(text):
-        raise click.UsageError(f"{text} is a file. Give it after --plan or --spec.")
+        file = shlex.quote(text)
+        raise click.UsageError(f"{text} is a file. Give it as --plan {file} or --spec {file}.")
     require_human_for(options)
     approved = not consent.in_chat()
     if plan:
