@@ -6,7 +6,7 @@ import threading
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,22 +14,36 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.core.work import Commands, Commit
-from orchestrator.pipeline import setup_tokens
+from orchestrator.pipeline import download_source
 from orchestrator.pipeline.checks.planner import CheckPlan, CheckPlanner
+from orchestrator.pipeline.download_source import DownloadSource
 from orchestrator.system import installed, processes, pythons
 from orchestrator.system.copies import Copies
 from orchestrator.system.git.repository import Repository
 from orchestrator.system.git.worktree import Worktree
 from orchestrator.system.git.worktree_pool import WorktreePool
 from orchestrator.system.installed import Installation, InstallStore
-from orchestrator.system.sandbox.runner import Sandbox, SandboxedFolder
+from orchestrator.system.sandbox.runner import DOWNLOAD, NO_SETUP, PackageAccess, Sandbox, SandboxedFolder
 from orchestrator.toolchains import commands as shell_commands
+from orchestrator.toolchains import downloads
 from orchestrator.toolchains.model import SetupCommand
-from orchestrator.toolchains.registry import INSTALLED_PACKAGES, PROGRAM_FOLDERS
+from orchestrator.toolchains.registry import (
+    INSTALLED_PACKAGES,
+    PROGRAM_FOLDERS,
+    REINSTALLED_FOLDERS,
+    home_files_in_use,
+)
 
 # Below the range that Linux hands out by itself.
 _FIRST_PORT, _PORTS_EACH, _PORT_RANGES = 20_000, 20, 600
 _NOTHING_INSTALLED = Installation(origin="", paths=[], naming_origin=[])
+_DOWNLOADED = "-downloaded"
+_WITHOUT_TOKENS = (
+    "\n[sandbox] This command had no package tokens, because it can run code that an agent wrote. They serve only "
+    "to download packages beforehand. A private package that comes as source or from git must be built, so only "
+    "the user can add one, by committing that change in their checkout. If set-up needs a token for more, the user "
+    "can add its file to `sandbox.read`, or its variable to `sandbox.env`, in .skillful/config.yaml.\n"
+)
 
 
 class SetupFailure(NamedTuple):
@@ -101,6 +115,8 @@ class WorktreeSetup:
         notes.setup_used_by = notes.owner
         if not plan.setup or (notes.setup == wanted and is_untouched):
             return
+        if notes.setup != wanted:  # the last set-up here may have run another task's scripts
+            self._sandbox.forget_everything(worktree.path)
         notes.setup = None
         with self.clean_room(commit) as room:
             installation = self._installation(room, plan)
@@ -144,9 +160,7 @@ class WorktreeSetup:
         env = {"ORCHESTRATE_PORTS": f"{port}-{port + _PORTS_EACH - 1}"}
         if not plan.without_port:
             env["PORT"] = str(port)
-        own_programs = [str(worktree.path / folder) for folder in PROGRAM_FOLDERS]
-        users_path = os.environ.get("PATH", os.defpath)
-        env["PATH"] = os.pathsep.join((*own_programs, users_path, str(self._resources.tools_folder)))
+        env["PATH"] = self._search_path(worktree)
         if (worktree.path / ".venv").is_dir():
             env["VIRTUAL_ENV"] = str(worktree.path / ".venv")
         has_python = any(path.endswith(".py") for path in plan.top.files)
@@ -161,41 +175,98 @@ class WorktreeSetup:
         worktree: Worktree,
         command: str,
         variables: Mapping[str, str] | None = None,
-        installs: bool = False,
-        tokens: bool = False,
+        access: PackageAccess = NO_SETUP,
     ) -> processes.ProcessResult:
-        """A failure anywhere in a pipe fails the command. One that `installs` gets the user's package caches."""
+        """A failure anywhere in a pipe fails the command."""
         worktree.touched()
         seconds = self._resources.time_limit
         done = self._sandbox.run(
-            f"set -o pipefail; {command}",
-            worktree.path,
-            seconds,
-            self._stop,
-            setup=installs,
-            tokens=tokens,
-            env=variables,
+            f"set -o pipefail; {command}", worktree.path, seconds, self._stop, access=access, env=variables
         )
         late = f"\nStopped after {seconds / 60:g} minutes (limits.test_minutes)." if done.timed_out else ""
         return processes.ProcessResult(done.code, self.mask(done.output) + late, done.timed_out)
 
     def _installation(self, room: Worktree, plan: CheckPlan) -> Installation | SetupFailure:
         """The plan's dependencies from the store, after installing them in `room` if they are not there."""
-        installs, key = [each for each in plan.setup if each.only_dependencies], plan.install_key
-        if not installs:
+        key = plan.install_key
+        if not any(_may_install(each, plan) for each in plan.setup):
             return _NOTHING_INSTALLED
         asked_at = time.monotonic()
         with self._resources.install_locks[key]:
-            if installation := self._installs.get(key):
+            if (installation := self._installs.get(key)) and self._installs.get(key + _DOWNLOADED):
                 return installation
             failed_at, failure = self._resources.failed_installs.get(key, (0.0, None))
             if failure and failed_at > asked_at:
                 return failure
-            self._restore(room, plan, plan.commit, [])
-            if failure := self._run_setup(room, plan, installs):
-                self._resources.failed_installs[key] = time.monotonic(), failure
+            result = self._install_anew(room, plan)
+            if isinstance(result, SetupFailure):
+                self._resources.failed_installs[key] = time.monotonic(), result
+            return result
+
+    def _install_anew(self, room: Worktree, plan: CheckPlan) -> Installation | SetupFailure:
+        installs = [each for each in plan.setup if each.only_dependencies]
+        builds = [each for each in plan.setup if not each.only_dependencies and _may_install(each, plan)]
+        source = download_source.of(self._repository, plan.commit)
+        if source.users == plan.commit and not any(each.by_model for each in installs):
+            # All of it is the user's code, so the download is the install.
+            self._empty(room, plan, plan.commit)
+            if failure := self._download(room, plan, installs):
                 return failure
-            return self._installs.take(key, room.path, room.dependency_folders())
+            installation = self._installs.take(plan.install_key, room.path, room.dependency_folders())
+            if builds:
+                self._installs.copy_into(plan.install_key, installation, room.path)
+                self._download(room, plan, builds)
+            self._keep_downloaded(room, plan)
+            return installation
+        self._download_for_agent(room, plan, source, [*installs, *builds])
+        self._keep_downloaded(room, plan)
+        self._restore(room, plan, plan.commit, [])
+        self._copy_downloaded(room, plan)
+        failure = self._run_setup(room, plan, installs)
+        return failure or self._installs.take(plan.install_key, room.path, room.dependency_folders())
+
+    def _download_for_agent(
+        self, room: Worktree, plan: CheckPlan, source: DownloadSource, commands: Sequence[SetupCommand]
+    ) -> None:
+        """A failure does not matter yet: the install that follows can fetch any public package by itself."""
+        if source.with_agents_lists:
+            self._empty(room, plan, source.with_agents_lists)
+            if not self._download(room, plan, commands, without_code=True) or not self._sandbox.has_tokens:
+                return
+        self._empty(room, plan, source.users)
+        self._download(room, plan, commands)
+        if source.with_agents_lists:  # it may have failed on a package of the user's, which is now built
+            room.restore(source.with_agents_lists, [*room.dependency_folders(), *self._copies.paths])
+            self._download(room, plan, commands, without_code=True)
+
+    def _download(
+        self, room: Worktree, plan: CheckPlan, commands: Iterable[SetupCommand], without_code: bool = False
+    ) -> SetupFailure | None:
+        """Run commands with the user's caches and tokens. The room must hold nothing that an agent wrote."""
+        for command in commands:
+            if line := downloads.plain_installs(command.shell) if command.by_model else command.shell:
+                self._admit(room, plan)
+                variables = downloads.WITHOUT_CODE if without_code or command.by_model else {}
+                if variables:  # an older uv on the user's PATH would ignore them
+                    variables = {**variables, "PATH": self._search_path(room, our_tools_first=True)}
+                if (done := self.run(room, line, variables, DOWNLOAD)).code:
+                    return SetupFailure(command, done)
+        return None
+
+    def _keep_downloaded(self, room: Worktree, plan: CheckPlan) -> None:
+        """pip cannot install from its cache alone. So where it needs a token, what it installed is kept."""
+        folders = room.dependency_folders() if self._sandbox.has_tokens else []
+        kept = [path for path in folders if not set(path.split("/")) & set(REINSTALLED_FOLDERS)]
+        self._installs.take(plan.install_key + _DOWNLOADED, room.path, kept)
+
+    def _copy_downloaded(self, worktree: Worktree, plan: CheckPlan) -> None:
+        if downloaded := self._installs.get(plan.install_key + _DOWNLOADED):
+            self._installs.copy_into(plan.install_key + _DOWNLOADED, downloaded, worktree.path)
+            self._admit(worktree, plan)
+
+    def _empty(self, room: Worktree, plan: CheckPlan, commit: Commit) -> None:
+        self._restore(room, plan, commit, [])
+        self._sandbox.forget_everything(room.path)
 
     def _restore(self, room: Worktree, plan: CheckPlan, commit: Commit, dependencies: list[str]) -> None:
         room.notes.copied = self._copies.paths
@@ -218,21 +289,40 @@ class WorktreeSetup:
         self, worktree: Worktree, plan: CheckPlan, setup: Iterable[SetupCommand]
     ) -> SetupFailure | None:
         for command in setup:
-            installs = command.only_dependencies or shell_commands.may_install(command.shell, plan.top)
-            if installs and self._sandbox.has_tokens:
-                run = partial(self._install, worktree, command.shell)
-                done = setup_tokens.install(worktree, self._resources.planner, command.only_dependencies, run)
+            if _may_install(command, plan):
+                done = self._install_from_caches(worktree, plan, command)
             else:
-                done = self.run(worktree, command.shell, installs=installs)
+                done = self.run(worktree, command.shell)
             self._admit(worktree, plan)  # it may have made a virtual environment
             if done.code:
                 return SetupFailure(command, done)
         return None
 
-    def _install(
-        self, worktree: Worktree, command: str, tokens: bool, variables: Mapping[str, str]
+    def _install_from_caches(
+        self, worktree: Worktree, plan: CheckPlan, command: SetupCommand
     ) -> processes.ProcessResult:
-        return self.run(worktree, command, variables, installs=True, tokens=tokens)
+        """Run a command with no tokens, and with read-only links to the packages that were downloaded."""
+        run = partial(self.run, worktree, command.shell)
+        installers = shell_commands.installers(command.shell, plan.top)
+        done = run(downloads.WITH_LINKED_CACHES, PackageAccess(linked=installers))
+        if not done.code or done.timed_out:
+            return done
+        if self._sandbox.has_tokens:
+            self._copy_downloaded(worktree, plan)
+            from_all_caches = PackageAccess(linked=home_files_in_use(plan.top.files))
+            again = run(downloads.WITH_LINKED_CACHES | downloads.OFFLINE, from_all_caches)
+            done = processes.ProcessResult(done.code, done.output + _WITHOUT_TOKENS) if again.code else again
+        if done.code and any(each.caches for each in installers):
+            again = run({}, PackageAccess())  # the package manager may have had to write through a link
+            return done if again.code else again
+        return done
+
+    def _search_path(self, worktree: Worktree, our_tools_first: bool = False) -> str:
+        own_programs = [str(worktree.path / folder) for folder in PROGRAM_FOLDERS]
+        users, ours = os.environ.get("PATH", os.defpath), str(self._resources.tools_folder)
+        return os.pathsep.join(
+            (ours, *own_programs, users) if our_tools_first else (*own_programs, users, ours)
+        )
 
     def _admit(self, worktree: Worktree, plan: CheckPlan) -> None:
         hooks = self._repository.hooks
@@ -251,6 +341,10 @@ class WorktreeSetup:
                 commands=[*(each.shell for each in plan.setup), plan.command],
             )
         )
+
+
+def _may_install(command: SetupCommand, plan: CheckPlan) -> bool:
+    return command.only_dependencies or shell_commands.may_install(command.shell, plan.top)
 
 
 def _packages(worktree: Worktree) -> list[str]:

@@ -8,6 +8,7 @@ from itertools import islice
 from orchestrator.toolchains import calls, python, registry, shell
 from orchestrator.toolchains.calls import ProgramCall
 from orchestrator.toolchains.files import Folder
+from orchestrator.toolchains.home_files import HomeFiles
 from orchestrator.toolchains.model import CHECK_ORDER, CheckKind, SetupCommand
 
 _VERBOSITY = re.compile(r"-q+|-v+|--quiet|--verbose|--silent|-s")
@@ -110,6 +111,13 @@ def may_install(command: str, top: Folder) -> bool:
     return any(call.effect in ("setup", "unknown") for call in programs(command, top))
 
 
+def installers(command: str, top: Folder) -> list[HomeFiles]:
+    """What the package managers that it runs keep in the home folder."""
+    return [
+        call.toolchain.home for call in programs(command, top) if call.toolchain and call.effect == "setup"
+    ]
+
+
 def publishes_or_rewrites(command: str, top: Folder) -> bool:
     return any(call.effect in ("publish", "rewrite") for call in programs(command, top))
 
@@ -127,8 +135,7 @@ def builds_during_install(installs: str, top: Folder) -> Iterator[SetupCommand]:
     """What those install commands also build from the project's sources."""
     for call in programs(installs, top):
         if call.toolchain:
-            setup = call.toolchain.project(call.folder, ()).setup
-            yield from (each for each in setup if not each.only_dependencies)
+            yield from call.toolchain.builds_during_install(call.folder, call.command.words)
 
 
 def _only_installs(text: str, top: Folder) -> bool:

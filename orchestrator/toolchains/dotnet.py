@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from orchestrator.toolchains.files import Folder
 from orchestrator.toolchains.home_files import HomeFiles, PackageCache
-from orchestrator.toolchains.model import SetupCommand, Subproject, Tool, Toolchain, Words
+from orchestrator.toolchains.model import DownloadRules, SetupCommand, Subproject, Tool, Toolchain, Words
 from orchestrator.toolchains.reports import (
     Counts,
     Outcome,
@@ -84,6 +84,7 @@ TOOLCHAIN = Toolchain(
     folder_scoped=(".cs",),
     check_settings=r".*\.runsettings",
     project=_project,
+    download=DownloadRules(plain_installs=r"dotnet restore"),
     has_projects_in_test_folders=True,
     tools=(
         Tool("dotnet test", "test", selectors=r"--filter \S+"),

@@ -142,6 +142,13 @@ def parse_mapping(text: str, loads: Callable[[str], Any]) -> dict[str, Any]:
         return {}
 
 
+def json_with_old_keys(keys: Collection[str], old: str, new: str) -> str:
+    """The new JSON object, with what the old one has under `keys`."""
+    kept = {key: value for key, value in parse_mapping(old, json.loads).items() if key in keys}
+    rest = {key: value for key, value in parse_mapping(new, json.loads).items() if key not in keys}
+    return json.dumps(rest | kept)
+
+
 def _load_yaml(text: str) -> Any:
     # Imported here because `plan show` loads the registry, and must start quickly.
     import yaml

@@ -7,7 +7,7 @@ from typing import Any
 
 from orchestrator.toolchains.files import Folder, parse_mapping
 from orchestrator.toolchains.home_files import HomeFiles, PackageCache
-from orchestrator.toolchains.model import SetupCommand, Subproject, Tool, Toolchain, Words
+from orchestrator.toolchains.model import DownloadRules, SetupCommand, Subproject, Tool, Toolchain, Words
 from orchestrator.toolchains.reports import (
     Counts,
     Outcome,
@@ -93,7 +93,7 @@ TOOLCHAIN = Toolchain(
     name="go",
     suffixes=(".go",),
     manifests=r"go\.mod",
-    dependency_lists=r"go\.(mod|sum|work)",
+    download=DownloadRules(lists=r"go\.(mod|sum|work)", plain_installs="go mod download"),
     install_inputs=r"go\.(sum|work)",
     folder_scoped=(".go",),
     check_settings=r"\.golangci\.\w+",

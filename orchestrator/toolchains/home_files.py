@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class PackageCache:
-    """A folder of downloaded packages. Set-up shares the user's. Agents and checks get one of their own."""
+    """A folder of downloaded packages. Only the download writes to the user's. Other commands get their own."""
 
     path: str
     variable: str = ""
@@ -14,11 +14,14 @@ class PackageCache:
     no_variable_with: str = ""
     """A file which shows that the project uses another tool, and that one warns about the variable."""
     used_in_place: bool = False
-    """Whether builds read packages from here. If so, a private cache starts with links to the user's."""
+    """Whether builds read packages from here. If so, a private cache always has links to the user's.
+    Otherwise it has them only while set-up installs."""
     packages: tuple[str, ...] = ()
     """Globs for the folders in it that never change, and so need only one link each."""
     rewritten: tuple[str, ...] = ()
     """Globs for the files in it that the tool opens for writing, which are copied."""
+    left_out: tuple[str, ...] = ()
+    """Globs for what gets neither a link nor a copy, because the tool makes it again at little cost."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,9 @@ class HomeFiles:
     settings: tuple[str, ...] = ()
     """Agents and checks get copies without the tokens."""
     logins: tuple[str, ...] = ()
-    """Files that only set-up gets."""
+    """Files that only the download gets."""
+    written: Mapping[str, str] = field(default_factory=dict)
+    """By path: the text of a file that the tool needs in order to work in the sandbox."""
     installed: tuple[str, ...] = ()
     """Parts of the toolchain that PATH does not lead to. They are readable."""
     fixed_temp: tuple[str, ...] = ()
@@ -41,6 +46,6 @@ class HomeFiles:
     path_variables: str = ""
     """A pattern for the variables that name more files or folders to read."""
     token_variables: str = ""
-    """A pattern for the package manager's variables. Only set-up gets the secrets in them."""
+    """A pattern for the package manager's variables. Only the download gets the secrets in them."""
     variables: Mapping[str, str] = field(default_factory=dict)
     """Set in the sandbox. `{home}`, `{temp}` and `{folder}` are its paths, and `{value}` is the user's value."""

@@ -5,7 +5,15 @@ from collections.abc import Iterator, Sequence
 
 from orchestrator.toolchains.files import Folder
 from orchestrator.toolchains.home_files import HomeFiles, PackageCache
-from orchestrator.toolchains.model import CommandContext, SetupCommand, Subproject, Tool, Toolchain, Words
+from orchestrator.toolchains.model import (
+    CommandContext,
+    DownloadRules,
+    SetupCommand,
+    Subproject,
+    Tool,
+    Toolchain,
+    Words,
+)
 from orchestrator.toolchains.reports import (
     Counts,
     ReportOptions,
@@ -64,6 +72,7 @@ TOOLCHAIN = Toolchain(
     test_files=r".*IT\.java|Test[A-Z].*\.java",
     folder_scoped=(".java", ".kt"),
     project=_project,
+    download=DownloadRules(plain_installs=r"(mvn|\./mvnw)( -[Bq])* dependency:(go-offline|resolve)"),
     tools=(
         Tool("mvn deploy", "publish", rf"{_MVN}.* (deploy|release:\S+|site-deploy)"),
         Tool("mvn build", "build", _SKIPS_TESTS + _goals("test|package|verify|install")),

@@ -40,6 +40,8 @@ class SetupCommand:
     only_dependencies: bool = True
     """True if all that it has to leave behind is in the dependency folders, and depends on the manifests alone.
     False if it builds from the sources, and so must run again for every commit."""
+    by_model: bool = field(default=False, compare=False)
+    """True if the scout or a plan wrote it. Only its plain install commands get the user's tokens and caches."""
 
     @property
     def shell(self) -> str:
@@ -194,6 +196,28 @@ class Subproject:
 
 
 @dataclass(frozen=True)
+class DownloadRules:
+    """How a toolchain's packages are downloaded without running code that an agent wrote or chose."""
+
+    lists: str = ""
+    """A pattern for the manifests and lock files that are data, not programs."""
+    with_old_code: Mapping[str, Callable[[str, str], str]] = field(default_factory=dict)
+    """By the name of a list that can also name code: given its old and new text, one that names only the old code."""
+    built_when_downloaded: str = ""
+    """A pattern for the entries of a list that run code despite `without_code`, such as a git repository."""
+    without_code: Mapping[str, str] = field(default_factory=dict)
+    """Variables that switch off install scripts and builds."""
+    lines_without_code: Mapping[str, str] = field(default_factory=dict)
+    """By settings file: a line that does so, for a package manager that has no such variable."""
+    offline: Mapping[str, str] = field(default_factory=dict)
+    """Variables that make it install from its cache alone."""
+    with_linked_caches: Mapping[str, str] = field(default_factory=dict)
+    """Variables that it needs when the files in its cache are links."""
+    plain_installs: str = ""
+    """A pattern for its ordinary install commands, with no option that names a program, a server or a setting."""
+
+
+@dataclass(frozen=True)
 class Toolchain:
     """All that we know about one language and its tools."""
 
@@ -206,8 +230,9 @@ class Toolchain:
     """Describes a folder that has a manifest. It is also given the install commands of the project's CI."""
     install_inputs: str = ""
     """A pattern for the other files that decide what is installed, such as lock files."""
-    dependency_lists: str = ""
-    """A pattern for the manifests and lock files that hold no code, and so are safe to use with tokens."""
+    builds_during_install: Callable[[Folder, Words], Iterable[SetupCommand]] = lambda folder, install: ()
+    """Given an install command: what it also builds from the project's sources."""
+    download: DownloadRules = field(default_factory=DownloadRules)
     test_files: str = ""
     """A pattern for the names of its test files, beyond those that all languages use."""
 
@@ -248,6 +273,8 @@ class Toolchain:
 
     dependency_folders: tuple[str, ...] = ()
     """Where set-up installs packages, beside a manifest. They may be reused while the manifests are the same."""
+    reinstalled_folders: tuple[str, ...] = ()
+    """Those among them that are of no use after a download without scripts."""
     installed_packages: Mapping[str, str] = field(default_factory=dict)
     """By dependency folder: a glob for one entry of each package in it. They show what an agent installed by hand."""
     program_folders: tuple[str, ...] = ()

@@ -3,12 +3,14 @@
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from functools import partial
 
-from orchestrator.toolchains.files import Folder, strings, table
+from orchestrator.toolchains.files import Folder, json_with_old_keys, strings, table
 from orchestrator.toolchains.home_files import HomeFiles, PackageCache
 from orchestrator.toolchains.model import (
     CommandContext,
     DeclaredScript,
+    DownloadRules,
     Launcher,
     Script,
     SetupCommand,
@@ -43,6 +45,10 @@ def _packages(folder: Folder) -> list[str]:
     return [name for name in (*table(manifest, "require"), *table(manifest, "require-dev")) if "/" in name]
 
 
+def _autoload(folder: Folder) -> SetupCommand:
+    return SetupCommand(folder.path, "composer dump-autoload --no-interaction", only_dependencies=False)
+
+
 def _project(folder: Folder, ci_installs: Sequence[Words]) -> Subproject:
     checks = [(command, found) for command, names in _BY_SETTINGS.items() if (found := folder.first(*names))]
     runner = "pest" if "pestphp/pest" in _packages(folder) else "phpunit"
@@ -53,7 +59,7 @@ def _project(folder: Folder, ci_installs: Sequence[Words]) -> Subproject:
     setup = [
         SetupCommand(folder.path, "composer install --no-interaction --no-progress"),
         # The class map lists the project's own files, so it is made again for each commit.
-        SetupCommand(folder.path, "composer dump-autoload --no-interaction", only_dependencies=False),
+        _autoload(folder),
     ]
     return Subproject(setup, checks)
 
@@ -108,7 +114,12 @@ TOOLCHAIN = Toolchain(
     name="php",
     suffixes=(".php",),
     manifests=r"composer\.json",
-    dependency_lists=r"composer\.(json|lock)",
+    download=DownloadRules(
+        lists=r"composer\.(json|lock)",
+        with_old_code={"composer.json": partial(json_with_old_keys, ("scripts", "config"))},
+        plain_installs=r"composer install( --(no-interaction|no-progress|prefer-dist))*",
+    ),
+    builds_during_install=lambda folder, install: [_autoload(folder)],
     install_inputs=r"composer\.lock",
     check_settings=r"(phpunit|phpstan|psalm|phpcs)\..+",
     project=_project,

@@ -31,6 +31,7 @@ def _joined(groups: Iterable[Iterable[str]]) -> tuple[str, ...]:
 
 # The fields of `Toolchain` say what each of these means.
 DEPENDENCY_FOLDERS = _joined(each.dependency_folders for each in TOOLCHAINS)
+REINSTALLED_FOLDERS = _joined(each.reinstalled_folders for each in TOOLCHAINS)
 INSTALLED_PACKAGES = {name: glob for each in TOOLCHAINS for name, glob in each.installed_packages.items()}
 PROGRAM_FOLDERS = _joined(each.program_folders for each in TOOLCHAINS)
 BUILD_OUTPUT = _joined(each.build_output for each in TOOLCHAINS)
@@ -87,10 +88,6 @@ def local_packages(top: Folder, manifest: str) -> Iterator[Folder]:
         if manifest.endswith(ending):
             named = map(home.at, re.findall(rf"(?m)(?:{start})([\w./-]+)", top.text(manifest)))
             yield from (package for package in named if package != home and package.files)
-
-
-def only_lists_dependencies(path: str) -> bool:
-    return bool(_file_pattern(*(each.dependency_lists for each in TOOLCHAINS)).search(path))
 
 
 def dependency_folders_beside(paths: Iterable[str]) -> list[str]:

@@ -9,6 +9,7 @@ from orchestrator.toolchains.files import Folder, items, table
 from orchestrator.toolchains.home_files import HomeFiles, PackageCache
 from orchestrator.toolchains.model import (
     CommandContext,
+    DownloadRules,
     Launcher,
     Script,
     SetupCommand,
@@ -149,6 +150,7 @@ TOOLCHAIN = Toolchain(
     needs_manifest=False,
     check_settings=r"\.rspec|\.rubocop.*\.yml",
     project=_project,
+    download=DownloadRules(plain_installs=r"bundle install( --quiet)?"),
     tools=(
         Tool("rspec", "test"),
         Tool("minitest", "test", r"rake test$|(ruby )?(\./)?(bin/)?rails test|ruby -Ilib -Itest -e Dir\S+"),

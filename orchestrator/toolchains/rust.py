@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from orchestrator.toolchains.files import Folder, strings
 from orchestrator.toolchains.home_files import HomeFiles, PackageCache
-from orchestrator.toolchains.model import SetupCommand, Subproject, Tool, Toolchain, Words
+from orchestrator.toolchains.model import DownloadRules, SetupCommand, Subproject, Tool, Toolchain, Words
 from orchestrator.toolchains.reports import (
     Counts,
     Outcome,
@@ -73,7 +73,7 @@ TOOLCHAIN = Toolchain(
     name="rust",
     suffixes=(".rs",),
     manifests=r"Cargo\.toml",
-    dependency_lists=r"Cargo\.(toml|lock)",
+    download=DownloadRules(lists=r"Cargo\.(toml|lock)", plain_installs="cargo fetch( --locked)?"),
     install_inputs=r"Cargo\.lock|rust-toolchain(\.toml)?",
     with_inline_tests_of=with_inline_tests_of,
     check_settings=r"\.?(rustfmt|clippy)\.(ini|toml)",

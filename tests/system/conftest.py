@@ -10,7 +10,7 @@ import pytest
 from orchestrator.core import config
 from orchestrator.system import processes, run_folder
 from orchestrator.system.sandbox import enforcers
-from orchestrator.system.sandbox.runner import Sandbox, SandboxedFolder
+from orchestrator.system.sandbox.runner import DOWNLOAD, NO_SETUP, Sandbox, SandboxedFolder
 
 
 class Machine:
@@ -50,7 +50,7 @@ class Machine:
         return path
 
     def run(self, worktree, command, setup=False):
-        return self.sandbox.run(command, worktree, 120, threading.Event(), setup=setup, tokens=setup)
+        return self.sandbox.run(command, worktree, 120, threading.Event(), access=DOWNLOAD if setup else NO_SETUP)
 
     def agent(self, worktree, *commands):
         """What each command prints when it is run as OpenCode runs an agent's, one after the other."""

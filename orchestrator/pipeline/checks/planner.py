@@ -91,7 +91,7 @@ class CheckPlanner:
                 if all(commands.signature(check.command, top) != signature for check in checks):
                     checks.append(CheckPart(command=piece, kind=commands.kind(piece, top), origin=origin))
         left_out = _left_out(found, checks, top) if stated.verify else ()
-        key = self.manifests_hash(commit, [each.shell for each in setup if each.only_dependencies])
+        key = self.manifests_hash(commit, [each.shell for each in setup])
         is_written = bool(stated.verify or scouted)
         return CheckPlan(
             commit, top, setup, tuple(checks), excluded, left_out, found, is_written, key, stated.without_port
@@ -121,20 +121,22 @@ def _setup(stated: Commands, found: Detection, top: Folder) -> Iterator[SetupCom
     written = stated.setup
     if written is None and stated.scouted:
         written = stated.scouted.setup
-    chosen = list(found.setup if written is None else _written_setup(written, top))
+    chosen = list(found.setup if written is None else _written_setup(written, top, stated.setup is None))
     if stated.planned_setup and stated.planned_setup != written:
-        chosen += _written_setup(stated.planned_setup, top)
+        chosen += _written_setup(stated.planned_setup, top, by_model=True)
     yield from dict.fromkeys(chosen)
 
 
-def _written_setup(written: str, top: Folder) -> Iterator[SetupCommand]:
+def _written_setup(written: str, top: Folder, by_model: bool) -> Iterator[SetupCommand]:
     installs, rest = commands.leading_installs(written, top)
     if installs:
-        yield SetupCommand("", installs)
+        yield SetupCommand("", installs, by_model=by_model)
         # The install also ran scripts such as `prepare`. What they build must come from each commit's sources.
-        yield from commands.builds_during_install(installs, top)
+        yield from (
+            replace(each, by_model=by_model) for each in commands.builds_during_install(installs, top)
+        )
     if rest:
-        yield SetupCommand("", rest, only_dependencies=False)
+        yield SetupCommand("", rest, only_dependencies=False, by_model=by_model)
 
 
 def _detected_checks(found: Detection, excluded: Collection[CheckPart], top: Folder) -> Iterator[CheckPart]:

@@ -1,8 +1,8 @@
 """The private home folder that sandboxed commands get in place of the user's.
 
 Any tool can write its caches and state there, so none needs a rule of its own. The toolchains that the policy
-lets a command read are linked into it. Set-up also gets links to the user's package caches and tokens. Agents
-and checks get private caches, and copies of the settings without the tokens.
+lets a command read are linked into it. The download also gets links to the user's package caches and tokens. All
+other commands get private caches, and copies of the settings without the tokens.
 """
 
 import contextlib
@@ -32,6 +32,7 @@ MOVED_BY = {
 SETTINGS = [path for toolchain in HOME_FILES for path in toolchain.settings]
 LOGINS = [path for toolchain in HOME_FILES for path in toolchain.logins]
 _LOCKS = [path for toolchain in HOME_FILES for path in toolchain.locks]
+WRITTEN = {path: text for toolchain in HOME_FILES for path, text in toolchain.written.items()}
 GIT_CONFIG = ".gitconfig"
 _REPLACED = [
     Path(path) for path in (*(cache.path for cache in CACHES), *SETTINGS, *LOGINS, *_LOCKS, GIT_CONFIG)
@@ -52,13 +53,13 @@ def users_path(relative: str) -> Path:
     return Path.home() / relative
 
 
-def shared_for_setup(toolchains: Iterable[HomeFiles]) -> dict[str, Path]:
+def shared_for_download(toolchains: Iterable[HomeFiles]) -> dict[str, Path]:
     """The user's caches and their locks. Missing ones are created, which a sandboxed command could not do."""
     shared = {}
     for toolchain in toolchains:
         for relative in (*(cache.path for cache in toolchain.caches), *toolchain.locks):
             path = users_path(relative)
-            with contextlib.suppress(OSError):  # the user cannot write there either, so set-up gets its own
+            with contextlib.suppress(OSError):  # the user cannot write there either, so it gets its own
                 if relative in toolchain.locks:
                     path.touch()
                 else:
@@ -91,6 +92,14 @@ class PrivateHome:
         kept = {self.path / name for name in (_OWNER, *_CACHE_FOLDERS)}
         _remove_newer(self.path, marker.lstat().st_ctime_ns if os.path.lexists(marker) else 0, kept)
 
+    def empty(self) -> None:
+        _remove_newer(self.path, 0)
+
+    def remove_caches(self, caches: Iterable[PackageCache]) -> None:
+        for cache in caches:
+            if path := self._with_real_parents(cache.path, create=False):
+                _remove(path)
+
     def is_prepared_for(self, state: str) -> bool:
         return self._read(_STATE) == state
 
@@ -102,7 +111,7 @@ class PrivateHome:
             path = self._with_real_parents(relative, create=False)
             if path and (path.is_symlink() or not path.is_dir()):
                 _remove(path)
-        for relative, text in texts.items():
+        for relative, text in {**WRITTEN, **texts}.items():
             self._write(relative, text)
         for relative, target in links.items():
             self._cleared(relative).symlink_to(target)
@@ -195,14 +204,18 @@ def _link_packages(cache: PackageCache, source: str, target: str, relative: str)
     with contextlib.suppress(FileNotFoundError, PermissionError):  # the user's own tools may be at work in it
         for entry in os.scandir(source):
             name, place = relative + entry.name, os.path.join(target, entry.name)
-            if entry.is_file() and any(fnmatchcase(name, pattern) for pattern in cache.rewritten):
+            if _matches(name, cache.left_out):
+                continue
+            if entry.is_file() and _matches(name, cache.rewritten):
                 shutil.copy2(entry, place)
-            elif entry.is_dir(follow_symlinks=False) and not any(
-                fnmatchcase(name, p) for p in cache.packages
-            ):
+            elif entry.is_dir(follow_symlinks=False) and not _matches(name, cache.packages):
                 _link_packages(cache, entry.path, place, f"{name}/")
             else:
                 os.symlink(entry.path, place)
+
+
+def _matches(name: str, globs: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, glob) for glob in globs)
 
 
 def _remove_newer(folder: Path, nanoseconds: int, kept: Collection[Path] = ()) -> None:

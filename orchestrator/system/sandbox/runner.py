@@ -25,7 +25,7 @@ from orchestrator.system.sandbox import (
 )
 from orchestrator.system.sandbox.policy import HIDDEN, READ, WRITE, Policy, file_name
 from orchestrator.system.sandbox.user_settings import UserSettings
-from orchestrator.toolchains.home_files import HomeFiles
+from orchestrator.toolchains.home_files import HomeFiles, PackageCache
 from orchestrator.toolchains.registry import FIXED_VARIABLES, home_files_in_use
 
 BASH = shutil.which("bash") or "/bin/sh"
@@ -56,11 +56,25 @@ class SandboxedFolder:
     """The project's commands. A program that one names by its full path is readable, like those on PATH."""
 
 
+@dataclass(frozen=True)
+class PackageAccess:
+    """What a command gets of the user's packages, beyond reading those that builds use in place."""
+
+    is_setup: bool = True
+    linked: Sequence[HomeFiles] = ()
+    """The toolchains whose private caches are made anew for it, from read-only links to the user's."""
+    is_download: bool = False
+    """It may write to the user's caches and has their tokens, so it must run nothing that an agent wrote."""
+
+
+NO_SETUP, DOWNLOAD = PackageAccess(is_setup=False), PackageAccess(is_download=True)
+
+
 class Sandbox:
     """Runs commands under a policy for each folder. Safe to share between threads.
 
-    Agents and checks get no tokens, and what they write to a cache stays in their folder's private home.
-    Set-up gets the user's caches, and may be given the package managers' tokens.
+    Only the download gets the user's package caches and tokens. What any other command writes to a cache stays
+    in its folder's private home.
     """
 
     def __init__(
@@ -117,7 +131,7 @@ class Sandbox:
         folder = next(
             self._folders[each] for each in (directory, *directory.parents) if each in self._folders
         )
-        policy = self._policy(folder, readable, setup=False, tokens=False)
+        policy = self._policy(folder, readable, NO_SETUP)
         policy.server_folder = str(directory)
         policy.server_socket = str(self._state / os.urandom(4).hex())
         saved = self._state / file_name(folder.path)
@@ -136,16 +150,15 @@ class Sandbox:
         seconds: float,
         stop: threading.Event,
         *,
-        setup: bool = False,
-        tokens: bool = False,
+        access: PackageAccess = NO_SETUP,
         env: Mapping[str, str] | None = None,
     ) -> processes.ProcessResult:
-        """Run a check, or with `setup` a set-up command, in an admitted folder.
+        """Run a check or a set-up command in an admitted folder.
 
         If it fails because the sandbox refused something, the output ends with the setting that would allow it.
         """
         folder = self._folders[directory]
-        policy = self._policy(folder, (), setup, tokens)
+        policy = self._policy(folder, (), access)
         policy.variables |= env or {}
         saved = self._state / os.urandom(8).hex()
         try:
@@ -156,8 +169,8 @@ class Sandbox:
         finally:
             saved.unlink(missing_ok=True)
             private_repository.stop_using(policy)
-            if setup:
-                self._after_setup(folder)
+            if access.is_setup:
+                self._after_setup(folder, access)
         advice = refusals.explain(done.output[-50_000:], policy, failed=True) if done.code else ""
         return processes.ProcessResult(done.code, done.output + advice, done.timed_out)
 
@@ -167,17 +180,25 @@ class Sandbox:
         home.PrivateHome(folder.home).keep_only_caches()
         installed.remove(self._private_tmp(folder))
 
+    def forget_everything(self, directory: Path) -> None:
+        """Empty an admitted folder's /tmp and home."""
+        folder = self._folders[directory]
+        home.PrivateHome(folder.home).empty()
+        installed.remove(self._private_tmp(folder))
+
     def _private_tmp(self, folder: SandboxedFolder) -> Path:
         return self._state / f"tmp-{hash((folder.path, folder.owner)):x}"
 
-    def _after_setup(self, folder: SandboxedFolder) -> None:
-        # With bubblewrap a cache is another mount, from which no hard link can be made.
-        if not self.enforcer or self.enforcer.name != "bubblewrap":
+    def _after_setup(self, folder: SandboxedFolder, access: PackageAccess) -> None:
+        private = home.PrivateHome(folder.home)
+        private.remove_caches(cache for cache in _caches(access.linked) if not cache.used_in_place)
+        # A hard link cannot be made from a read-only cache, nor with bubblewrap from another mount.
+        if not self.enforcer or (access.is_download and self.enforcer.name != "bubblewrap"):
             home.copy_hard_links(folder.path)
             home.copy_hard_links(folder.home)
-        home.PrivateHome(folder.home).note_end_of_setup()
+        private.note_end_of_setup()
 
-    def _policy(self, folder: SandboxedFolder, readable: Sequence[Path], setup: bool, tokens: bool) -> Policy:
+    def _policy(self, folder: SandboxedFolder, readable: Sequence[Path], access: PackageAccess) -> Policy:
         """Build the policy, and make the private home match it."""
         with self._lock:
             if self._base is None:
@@ -187,7 +208,7 @@ class Sandbox:
         policy.folder = str(folder.path)
         in_settings = self.user_settings.variables_named()
         policy.variables, policy.withheld = variables.inherited(
-            self._settings.env, self.provider_keys, in_settings, tokens
+            self._settings.env, self.provider_keys, in_settings, access.is_download
         )
         if self.enforcer:
             variables.move_home(policy.variables, folder.home, folder.scratch, folder.path, folder.tracked)
@@ -198,10 +219,10 @@ class Sandbox:
                     path.mkdir(exist_ok=True)
                     if not path.is_symlink():  # another account could have planted one
                         policy.set_rule(path, WRITE)
-            if setup:
-                self._prepare_for_setup(policy, folder, toolchains, tokens)
+            if access.is_download:
+                self._prepare_for_download(policy, folder, toolchains)
             else:
-                self._prepare_with_own_caches(policy, folder, toolchains)
+                self._prepare_with_own_caches(policy, folder, toolchains, _caches(access.linked))
             policy.set_rule(folder.home, WRITE)
         else:
             policy.variables |= variables.against_pushing()
@@ -240,32 +261,35 @@ class Sandbox:
             policy.set_rule(path, WRITE)
         policy.private_tmp = str(self._private_tmp(folder))
 
-    def _prepare_for_setup(
-        self, policy: Policy, folder: SandboxedFolder, toolchains: list[HomeFiles], tokens: bool
+    def _prepare_for_download(
+        self, policy: Policy, folder: SandboxedFolder, toolchains: list[HomeFiles]
     ) -> None:
-        shared, with_tokens = home.shared_for_setup(toolchains), {}
-        if tokens:
-            with_tokens = {name: home.users_path(name) for name in (*home.SETTINGS, *home.LOGINS)}
-            with_tokens = {name: path for name, path in with_tokens.items() if os.path.isfile(path)}
-            with_tokens[home.GIT_CONFIG] = self._state / "gitconfig"
-            files.write_text(self._state / "gitconfig", self.user_settings.git_config(with_logins=True))
+        shared = home.shared_for_download(toolchains)
+        with_tokens = {name: home.users_path(name) for name in (*home.SETTINGS, *home.LOGINS)}
+        with_tokens = {name: path for name, path in with_tokens.items() if os.path.isfile(path)}
+        with_tokens[home.GIT_CONFIG] = self._state / "gitconfig"
+        files.write_text(self._state / "gitconfig", self.user_settings.git_config(with_logins=True))
         private = home.PrivateHome(folder.home)
         private.hand_to(folder.owner)
-        texts = {} if tokens else self.user_settings.without_tokens()
-        private.prepare("set-up", {**self._home_links, **with_tokens, **shared}, texts, ())
+        private.prepare("download", {**self._home_links, **with_tokens, **shared}, {}, ())
         for paths, access in ((with_tokens.values(), READ), (shared.values(), WRITE)):
             for path in paths:
                 policy.set_rule(path, access)
 
     def _prepare_with_own_caches(
-        self, policy: Policy, folder: SandboxedFolder, toolchains: list[HomeFiles]
+        self, policy: Policy, folder: SandboxedFolder, toolchains: list[HomeFiles], anew: list[PackageCache]
     ) -> None:
-        caches = [cache for toolchain in toolchains for cache in toolchain.caches if cache.used_in_place]
+        caches = [*anew, *(cache for cache in _caches(toolchains) if cache.used_in_place)]
         private = home.PrivateHome(folder.home)
         private.hand_to(folder.owner)
+        private.remove_caches(anew)
         state = ascii((self._state, [cache.path for cache in caches]))
-        if not private.is_prepared_for(state):
+        if anew or not private.is_prepared_for(state):
             private.prepare(state, self._home_links, self.user_settings.without_tokens(), caches)
         for path in (home.users_path(cache.path) for cache in caches):
             if policy.access(os.path.realpath(path)) == HIDDEN:
                 policy.set_rule(path, READ)
+
+
+def _caches(toolchains: Iterable[HomeFiles]) -> list[PackageCache]:
+    return list(dict.fromkeys(cache for toolchain in toolchains for cache in toolchain.caches))

@@ -2,11 +2,20 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from orchestrator.toolchains import shell
-from orchestrator.toolchains.files import Folder
+from orchestrator.toolchains.files import Folder, json_with_old_keys
 from orchestrator.toolchains.home_files import HomeFiles, PackageCache
-from orchestrator.toolchains.model import CommandContext, Launcher, Subproject, Tool, Toolchain, Words
+from orchestrator.toolchains.model import (
+    CommandContext,
+    DownloadRules,
+    Launcher,
+    Subproject,
+    Tool,
+    Toolchain,
+    Words,
+)
 from orchestrator.toolchains.node import packages, runners, scripts
 
 _SUFFIXES = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
@@ -163,7 +172,25 @@ TOOLCHAIN = Toolchain(
     name="node",
     suffixes=_SUFFIXES,
     manifests=r"package\.json",
-    dependency_lists=r"package(-lock)?\.json|npm-shrinkwrap\.json|pnpm-(lock|workspace)\.yaml|(yarn|bun)\.lockb?",
+    download=DownloadRules(
+        lists=r"package(-lock)?\.json|npm-shrinkwrap\.json|pnpm-(lock|workspace)\.yaml|(yarn|bun)\.lockb?",
+        with_old_code={
+            packages.MANIFEST: partial(
+                json_with_old_keys, ("scripts", "trustedDependencies", "dependenciesMeta")
+            )
+        },
+        built_when_downloaded=packages.BUILT_WHEN_DOWNLOADED,
+        without_code={"npm_config_ignore_scripts": "true", "YARN_ENABLE_SCRIPTS": "0"},
+        lines_without_code={".yarnrc": "ignore-scripts true"},  # Yarn 2 would reject Yarn 1's variable
+        offline={"npm_config_offline": "true"},
+        with_linked_caches=dict.fromkeys(
+            ("npm_config_package_import_method", "pnpm_config_package_import_method"), "copy"
+        ),
+        plain_installs=r"(npm|pnpm|yarn|bun)( (ci|i|install))?( --(no-(audit|fund|package-lock|lockfile|save)"
+        r"|frozen-lockfile|immutable|legacy-peer-deps|ignore-scripts|prefer-offline|silent))*",
+    ),
+    builds_during_install=packages.builds_during_install,
+    reinstalled_folders=("node_modules",),
     install_inputs=(
         r"package-lock\.json|npm-shrinkwrap\.json|pnpm-(lock|workspace)\.yaml|yarn\.lock|bun\.lockb?"
         r"|\.npmrc|\.yarnrc(\.yml)?|bunfig\.toml|\.pnpmfile\.cjs|patches/[^/]+\.patch"
@@ -209,7 +236,7 @@ TOOLCHAIN = Toolchain(
     fixed_variables={"TURBO_FORCE": "true", "NX_SKIP_NX_CACHE": "true", "NX_DAEMON": "false"},
     home=HomeFiles(
         caches=(
-            PackageCache(".npm/_cacache"),
+            PackageCache(".npm/_cacache", rewritten=("index-*", "_*")),
             PackageCache(".cache/node-gyp", used_in_place=True, packages=("*",)),
             PackageCache(
                 ".cache/node/corepack",
@@ -218,15 +245,17 @@ TOOLCHAIN = Toolchain(
                 packages=("v1/*/*",),
                 rewritten=("*.json",),
             ),
-            PackageCache(".cache/yarn"),
+            PackageCache(".cache/yarn", packages=("v*/npm-*",)),
             PackageCache(".yarn/berry/cache", used_in_place=True),
             PackageCache(".cache/pnpm"),
             PackageCache(
                 ".local/share/pnpm/store",
                 variable="npm_config_store_dir",
                 no_variable_with="package-lock.json",
+                rewritten=("v*/index.db*",),
+                left_out=("v*/projects",),
             ),
-            PackageCache(".bun/install/cache", variable="BUN_INSTALL_CACHE_DIR"),
+            PackageCache(".bun/install/cache", variable="BUN_INSTALL_CACHE_DIR", packages=("*@@*",)),
             PackageCache(
                 ".cache/ms-playwright",
                 variable="PLAYWRIGHT_BROWSERS_PATH",

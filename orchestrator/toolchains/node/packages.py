@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from orchestrator.toolchains import shell
 from orchestrator.toolchains.files import Folder, parse_mapping, string, strings, table
-from orchestrator.toolchains.model import SetupCommand
+from orchestrator.toolchains.model import SetupCommand, Words
 
 MANIFEST = "package.json"
 _LOCK_FILES = {
@@ -24,6 +24,11 @@ _LOCK_FILES = {
 _PNPM_BY_LOCK_FORMAT = {"5": "7", "6": "8"}
 _LIFECYCLE = ("postinstall", "prepare")
 _INSTALLS_HOOKS = r"husky|lefthook|simple-git-hooks|git config|pre-commit install"
+BUILT_WHEN_DOWNLOADED = (
+    r"""\b(git(\+\w+)?|github|gitlab|bitbucket|exec):[^\s"']+|://[^\s"']+\.git\b|codeload\.[^\s"']+"""
+    r"""|"[\^~]?[\w-]+/[\w-]+(#[^"\s]*)?"(?=\s*[,}])|(configDependencies|ignoreScripts|[pP]npmfile)"?:.*"""
+)
+"""A package from git is built before it is packed. The last three are pnpm's settings that run code."""
 
 _CHECK_SETTINGS = ("jest", "mocha", "ava", "tap", "c8", "nyc", "eslintConfig", "prettier", "xo", "standard")
 
@@ -155,11 +160,17 @@ def run_script(folder: Folder, script: str) -> str:
 def setup(workspace: Folder) -> Iterator[SetupCommand]:
     name = manager(workspace)
     start = program(workspace, name)
-    packages = [*members(workspace), workspace]
-    if len(packages) > 1 or _dependencies(workspace):
+    if members(workspace) or _dependencies(workspace):
         yield SetupCommand(workspace.path, _install(workspace, name, start))
-    for package in packages:
+    for package in (*members(workspace), workspace):
         yield from _lifecycle_builds(package, start)
+
+
+def builds_during_install(folder: Folder, install: Words) -> Iterator[SetupCommand]:
+    """They run with the package manager that installed, whichever the lock file names."""
+    if install[0] in _LOCK_FILES.values() and workspace_of(folder) == folder:
+        for package in (*members(folder), folder):
+            yield from _lifecycle_builds(package, program(folder, install[0]))
 
 
 def _lifecycle_builds(package: Folder, start: str) -> Iterator[SetupCommand]:

@@ -9,7 +9,7 @@ from orchestrator.toolchains import shell
 from orchestrator.toolchains.files import Folder, parse_mapping, table
 from orchestrator.toolchains.home_files import HomeFiles, PackageCache
 from orchestrator.toolchains.model import CommandContext, Launcher, Subproject, Tool, Toolchain, Words
-from orchestrator.toolchains.python import installing, runners, tasks, tox
+from orchestrator.toolchains.python import downloading, installing, runners, tasks, tox
 
 _PYTHON = r"python[\d.]*"
 _COLLECT = "manage.py collectstatic --noinput --verbosity=0"
@@ -239,10 +239,7 @@ TOOLCHAIN = Toolchain(
     name="python",
     suffixes=(".py",),
     manifests=r"pyproject\.toml|setup\.(py|cfg)|Pipfile|[\w-]*requirements[\w.-]*\.txt",
-    dependency_lists=(
-        r"pyproject\.toml|setup\.cfg|Pipfile|(uv|poetry|pdm|Pipfile)\.lock"
-        r"|[\w-]*(requirements/?|constraints)[\w.-]*\.txt"
-    ),
+    download=downloading.RULES,
     install_inputs=(
         r"(uv|poetry|pdm|Pipfile)\.lock|requirements/[\w.-]+\.txt|constraints[\w.-]*\.txt|tox\.(ini|toml)"
         r"|uv\.toml|\.python-version"
@@ -307,7 +304,21 @@ TOOLCHAIN = Toolchain(
     home=HomeFiles(
         caches=(
             PackageCache(".cache/pip", variable="PIP_CACHE_DIR"),
-            PackageCache(".cache/uv", variable="UV_CACHE_DIR"),
+            PackageCache(
+                ".cache/uv",
+                variable="UV_CACHE_DIR",
+                packages=("archive-*/*", "sdists-*/*/src"),
+                left_out=(
+                    "*.lock",
+                    "*.git*",
+                    "sdists-*/editable",
+                    "sdists-*/path",
+                    "builds-*",
+                    "environments-*",
+                    "files-*",
+                    "interpreter-*",
+                ),
+            ),
             PackageCache(".cache/pypoetry/artifacts"),
             PackageCache(
                 ".local/share/uv/python",
@@ -332,6 +343,8 @@ TOOLCHAIN = Toolchain(
         path_variables=r"PYENV_ROOT|VIRTUAL_ENV|CONDA_PREFIX|MAMBA_ROOT_PREFIX|PYTHON(PATH|USERBASE)"
         r"|(PIP|UV)_(FIND_LINKS|CONSTRAINT)",
         token_variables=r"(PIP|UV|POETRY|PDM|CONDA)_(?!PUBLISH|PYPI_TOKEN).*",
-        variables={"UV_LINK_MODE": "copy"},
+        # After `pip install`, pyenv rewrites its shims, and fails if they are read-only.
+        written={".pyenv-hooks/exec/no-rehash.bash": "pyenv-rehash() { :; }\nexport -f pyenv-rehash\n"},
+        variables={"UV_LINK_MODE": "copy", "PYENV_HOOK_PATH": "{home}/.pyenv-hooks:{value}"},
     ),
 )

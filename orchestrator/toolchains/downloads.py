@@ -1,0 +1,51 @@
+"""Decide what the download may run. It is the one step of set-up that gets the user's tokens and package caches."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterator, Mapping
+
+from orchestrator.toolchains import registry, shell
+from orchestrator.toolchains.model import DownloadRules
+
+_RULES = [each.download for each in registry.TOOLCHAINS]
+WITHOUT_CODE = {name: value for each in _RULES for name, value in each.without_code.items()}
+OFFLINE = {name: value for each in _RULES for name, value in each.offline.items()}
+WITH_LINKED_CACHES = {name: value for each in _RULES for name, value in each.with_linked_caches.items()}
+_PLAIN_INSTALL = re.compile("|".join(each.plain_installs for each in _RULES if each.plain_installs))
+_CHANGES_FOLDER = re.compile(r"cd (\./)?\w[\w/-]*|cd \.\.")
+
+
+def rules_for(path: str) -> DownloadRules | None:
+    """The rules of the toolchain whose dependencies this file lists. None for any other file."""
+    return next((each for each in _RULES if each.lists and re.search(f"(^|/)({each.lists})$", path)), None)
+
+
+def safe_lists(changed: Mapping[str, str], users_text: Callable[[str], str]) -> dict[str, str] | None:
+    """What to write over an agent's `changed` lists, by path, so that installing from them runs none of its code.
+
+    None if one of them adds a dependency that cannot be downloaded without being built.
+    """
+    replaced = {}
+    for path, new in changed.items():
+        rules, old = rules_for(path), users_text(path)
+        assert rules
+        if with_old_code := rules.with_old_code.get(posixpath.basename(path)):
+            new = replaced[path] = with_old_code(old, new)
+            old = with_old_code(old, old)
+        if set(_built_when_downloaded(rules, new)) - set(_built_when_downloaded(rules, old)):
+            return None
+        for name, line in rules.lines_without_code.items():
+            replaced[name] = f"{users_text(name)}\n{line}\n"
+    return replaced
+
+
+def _built_when_downloaded(rules: DownloadRules, text: str) -> Iterator[str]:
+    if rules.built_when_downloaded:
+        yield from (found[0].strip() for found in re.finditer(rules.built_when_downloaded, text))
+
+
+def plain_installs(command: str) -> str:
+    """The pieces of a model's command that are a package manager's ordinary install. Empty if there are none."""
+    texts = [statement.text for statement in shell.parse(command)]
+    kept = [text for text in texts if _PLAIN_INSTALL.fullmatch(text) or _CHANGES_FOLDER.fullmatch(text)]
+    return " && ".join(kept) if any(map(_PLAIN_INSTALL.fullmatch, kept)) else ""

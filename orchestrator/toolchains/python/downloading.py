@@ -1,0 +1,69 @@
+"""How Python packages are downloaded without building any, and without running what an agent wrote."""
+
+import json
+import tomllib
+from typing import Any
+
+from orchestrator.toolchains.files import parse_mapping, table, value_at
+from orchestrator.toolchains.model import DownloadRules
+
+_DEPENDENCY_KEYS = """
+    project.requires-python project.dependencies project.optional-dependencies dependency-groups
+    tool.uv.sources tool.uv.workspace tool.uv.conflicts tool.uv.dev-dependencies tool.uv.constraint-dependencies
+    tool.uv.override-dependencies tool.poetry.dependencies tool.poetry.dev-dependencies tool.poetry.group
+    tool.poetry.extras tool.pdm.dev-dependencies
+"""
+_NAMING_KEYS = "project.name project.version tool.poetry.name tool.poetry.version"
+
+_PATH = r"(\./)?\.?\w[\w/.-]*"
+_REQUIREMENT = r"""["']?(\.|\w[\w.-]*)(\[[\w,-]+\])?([=~]=[\w.]+)?["']?"""
+_PIP = r"(uv |(\.?v?env/bin/)?(python[\d.]* -m )?)pip3? install"
+_OPTION = (
+    r"-q|-U|-e|--(quiet|upgrade|editable|frozen|locked|dev|all-extras|all-groups|no-root|no-interaction)"
+)
+_OPTION_WITH_VALUE = rf"(-[rcpE]|--(requirement|python|extras?|group|with))[ =]{_PATH}"
+
+
+def _with_old_code(old: str, new: str) -> str:
+    """The old pyproject.toml with the new one's dependencies. Its other tables can name code to run."""
+    merged, after = parse_mapping(old, tomllib.loads), parse_mapping(new, tomllib.loads)
+    for dotted in (_DEPENDENCY_KEYS if merged else f"{_DEPENDENCY_KEYS} {_NAMING_KEYS}").split():
+        *parents, key = dotted.split(".")
+        table(merged, *parents).pop(key, None)
+        if (value := value_at(after, *parents, key)) is not None:
+            place = merged
+            for parent in parents:
+                place[parent] = table(place, parent)
+                place = place[parent]
+            place[key] = value
+    return "".join(f"{_as_toml(key)} = {_as_toml(value)}\n" for key, value in merged.items())
+
+
+def _as_toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_as_toml(key)} = {_as_toml(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_as_toml, value)) + "]"
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+RULES = DownloadRules(
+    lists=r"pyproject\.toml|setup\.cfg|Pipfile|(uv|poetry|pdm|Pipfile)\.lock|\.python-version"
+    r"|[\w-]*(requirements/?|constraints)[\w.-]*\.txt",
+    with_old_code={"pyproject.toml": _with_old_code},
+    # pip and Poetry build a repository or an archive that is named directly, whatever their settings say.
+    built_when_downloaded=r"""(?m)\b(git|hg|svn|bzr)\+[^\s"]+|\b(git|file)"? ?[=:] ?"[^"\n]+:[^"\n]+"|@ ?\w+://[^\s"]+"""
+    r"""|^ *(-e +)?\w+://\S+|^ *--no-binary.*|[{,] ?"?url"? ?= ?"[^"\n]+"(?= ?\})(?<!/simple")""",
+    without_code={
+        "UV_NO_BUILD": "1",
+        "PIP_ONLY_BINARY": ":all:",
+        "POETRY_INSTALLER_ONLY_BINARY": ":all:",
+        "PDM_ONLY_BINARY": ":all:",
+        "PDM_SKIP_HOOKS": ":all",
+    },
+    offline={"UV_OFFLINE": "1"},
+    plain_installs=r"(python[\d.]* -m|uv) venv( -q| --allow-existing| --seed)*( \.?v?env)?"
+    r"|(source|\.) \.?v?env/bin/activate"
+    rf"|{_PIP}( ({_OPTION}|{_OPTION_WITH_VALUE}|{_REQUIREMENT}))+"
+    rf"|(uv sync|(poetry|pdm|pipenv) (install|sync))( ({_OPTION}|{_OPTION_WITH_VALUE}))*",
+)
