@@ -17,7 +17,7 @@ from orchestrator.core.work import Commands, Commit
 from orchestrator.pipeline import download_source
 from orchestrator.pipeline.checks.planner import CheckPlan, CheckPlanner
 from orchestrator.pipeline.download_source import DownloadSource
-from orchestrator.system import installed, processes, pythons
+from orchestrator.system import installed, processes
 from orchestrator.system.copies import Copies
 from orchestrator.system.git.repository import Repository
 from orchestrator.system.git.worktree import Worktree
@@ -25,14 +25,8 @@ from orchestrator.system.git.worktree_pool import WorktreePool
 from orchestrator.system.installed import Installation, InstallStore
 from orchestrator.system.sandbox.runner import DOWNLOAD, NO_SETUP, PackageAccess, Sandbox, SandboxedFolder
 from orchestrator.toolchains import commands as shell_commands
-from orchestrator.toolchains import downloads
+from orchestrator.toolchains import downloads, registry
 from orchestrator.toolchains.model import SetupCommand
-from orchestrator.toolchains.registry import (
-    INSTALLED_PACKAGES,
-    PROGRAM_FOLDERS,
-    REINSTALLED_FOLDERS,
-    home_files_in_use,
-)
 
 # Below the range that Linux hands out by itself.
 _FIRST_PORT, _PORTS_EACH, _PORT_RANGES = 20_000, 20, 600
@@ -108,9 +102,8 @@ class WorktreeSetup:
         self._copies.put_into(worktree.path)
         self._admit(worktree, plan)
         files = self._repository.files(commit.tree)
-        # An editable install records which top-level packages there are.
-        packages = [path for path in files if path.endswith("/__init__.py") and path.count("/") == 1]
-        wanted = hashlib.sha256(ascii((plan.install_key, plan.setup, packages)).encode()).hexdigest()
+        recorded = registry.recorded_by_install(files)
+        wanted = hashlib.sha256(ascii((plan.install_key, plan.setup, recorded)).encode()).hexdigest()
         is_untouched = notes.setup_used_by in (None, notes.owner) and notes.packages == _packages(worktree)
         notes.setup_used_by = notes.owner
         if not plan.setup or (notes.setup == wanted and is_untouched):
@@ -123,7 +116,7 @@ class WorktreeSetup:
         if isinstance(installation, Installation):
             # What an agent installed by hand, or a manifest no longer asks for, would mislead the next one.
             kept = {*notes.copied, *installation.paths, *(path.partition("/")[0] for path in files)}
-            for name in INSTALLED_PACKAGES.keys() - kept:
+            for name in registry.INSTALLED_PACKAGES.keys() - kept:
                 installed.remove(worktree.path / name)
             notes.setup = None if self._build(worktree, plan, installation) else wanted
         notes.provided = sorted({*notes.provided, *worktree.untracked()} - {*notes.copied, *files})
@@ -161,13 +154,12 @@ class WorktreeSetup:
         if not plan.without_port:
             env["PORT"] = str(port)
         env["PATH"] = self._search_path(worktree)
-        if (worktree.path / ".venv").is_dir():
-            env["VIRTUAL_ENV"] = str(worktree.path / ".venv")
-        has_python = any(path.endswith(".py") for path in plan.top.files)
-        if has_python and (roots := pythons.import_roots(self._repository.root, plan.command)):
-            # The user's editable install would have the tests import their checkout. Ours goes first.
-            ours = [str(worktree.path / root.relative_to(self._repository.root)) for root in roots]
-            env["PYTHONPATH"] = os.pathsep.join((*ours, *filter(None, [os.environ.get("PYTHONPATH")])))
+        folders = {variable: worktree.path / name for variable, name in registry.FOLDER_VARIABLES.items()}
+        env |= {variable: str(folder) for variable, folder in folders.items() if folder.is_dir()}
+        # The user's editable install would have the tests import their checkout. Ours goes first.
+        for variable, roots in registry.users_imports(plan.top, str(self._repository.root), plan.command):
+            ours = [str(worktree.path / root) for root in roots]
+            env[variable] = os.pathsep.join((*ours, *filter(None, [os.environ.get(variable)])))
         return env
 
     def run(
@@ -256,7 +248,7 @@ class WorktreeSetup:
     def _keep_downloaded(self, room: Worktree, plan: CheckPlan) -> None:
         """pip cannot install from its cache alone. So where it needs a token, what it installed is kept."""
         folders = room.dependency_folders() if self._sandbox.has_tokens else []
-        kept = [path for path in folders if not set(path.split("/")) & set(REINSTALLED_FOLDERS)]
+        kept = [path for path in folders if not set(path.split("/")) & set(registry.REINSTALLED_FOLDERS)]
         self._installs.take(plan.install_key + _DOWNLOADED, room.path, kept)
 
     def _copy_downloaded(self, worktree: Worktree, plan: CheckPlan) -> None:
@@ -309,7 +301,7 @@ class WorktreeSetup:
             return done
         if self._sandbox.has_tokens:
             self._copy_downloaded(worktree, plan)
-            from_all_caches = PackageAccess(linked=home_files_in_use(plan.top.files))
+            from_all_caches = PackageAccess(linked=registry.home_files_in_use(plan.top.files))
             again = run(downloads.WITH_LINKED_CACHES | downloads.OFFLINE, from_all_caches)
             done = processes.ProcessResult(done.code, done.output + _WITHOUT_TOKENS) if again.code else again
         if done.code and any(each.caches for each in installers):
@@ -318,7 +310,7 @@ class WorktreeSetup:
         return done
 
     def _search_path(self, worktree: Worktree, our_tools_first: bool = False) -> str:
-        own_programs = [str(worktree.path / folder) for folder in PROGRAM_FOLDERS]
+        own_programs = [str(worktree.path / folder) for folder in registry.PROGRAM_FOLDERS]
         users, ours = os.environ.get("PATH", os.defpath), str(self._resources.tools_folder)
         return os.pathsep.join(
             (ours, *own_programs, users) if our_tools_first else (*own_programs, users, ours)
@@ -348,5 +340,5 @@ def _may_install(command: SetupCommand, plan: CheckPlan) -> bool:
 
 
 def _packages(worktree: Worktree) -> list[str]:
-    globs = (f"{folder}/{glob}" for folder, glob in INSTALLED_PACKAGES.items())
+    globs = (f"{folder}/{glob}" for folder, glob in registry.INSTALLED_PACKAGES.items())
     return sorted(path.name for glob in globs for path in worktree.path.glob(glob))

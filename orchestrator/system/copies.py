@@ -12,6 +12,7 @@ from orchestrator.system import installed
 from orchestrator.system.files import is_inside
 from orchestrator.system.git.repository import Repository
 from orchestrator.system.sandbox.user_settings import UserSettings
+from orchestrator.toolchains.registry import INSTALLED_PACKAGES
 
 _LARGEST_SECRET_FILE = 256 * 1024
 _FILES_IN_A_DEPENDENCY_FOLDER = 200
@@ -88,6 +89,6 @@ class Copies:
         found = []
         for source in (self._root / path for path in self.paths):
             inside = list(islice(source.rglob("*"), _FILES_IN_A_DEPENDENCY_FOLDER))
-            holds_packages = len(inside) == _FILES_IN_A_DEPENDENCY_FOLDER or source.name == "node_modules"
+            holds_packages = len(inside) == _FILES_IN_A_DEPENDENCY_FOLDER or source.name in INSTALLED_PACKAGES
             found += [source] if holds_packages else [source, *inside]
         return [file for file in found if file.is_file() and file.stat().st_size <= _LARGEST_SECRET_FILE]

@@ -14,9 +14,14 @@ from typing import Any
 class Host:
     """What the machine offers. Each question takes time to answer, so it is asked only when needed."""
 
-    has_program: Callable[[str], bool]
-    has_pytest: Callable[[], bool]
-    pip_has_own_index: Callable[[], bool]
+    find_program: Callable[[str], str | None]
+    """The path of a program, given its name or its path. None if there is no such program."""
+    printed: Callable[..., str] = lambda *words: ""
+    """Runs a command of these words, once, and gives its output."""
+    variables: Collection[str] = ()
+
+    def has_program(self, name: str) -> bool:
+        return self.find_program(name) is not None
 
 
 class FileTree:

@@ -132,6 +132,7 @@ TOOLCHAIN = Toolchain(
             ".config/mise/config.toml",
         ),
         logins=(".netrc", ".git-credentials", ".config/git/credentials"),
+        sought_upwards=".editorconfig .gitignore .ignore .clang-format",
         installed=(".asdf", ".local/share/mise", ".fonts", ".local/share/fonts"),
         moved_by={".asdf": "ASDF_DATA_DIR", ".local/share/mise": "MISE_DATA_DIR", ".netrc": "NETRC"},
         path_variables=r"(?i:.*(cert|ca_bundle|cainfo|cafile|ssl_roots).*)|(DY)?LD_LIBRARY_PATH|LIBRARY_PATH|CPATH"

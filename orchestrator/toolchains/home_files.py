@@ -33,8 +33,14 @@ class HomeFiles:
     """Files by which two programs take turns at a cache."""
     settings: tuple[str, ...] = ()
     """Agents and checks get copies without the tokens."""
+    project_settings: tuple[str, ...] = ()
+    """Such files at the top of a project, which may name a variable that holds a token."""
+    sought_upwards: str = ""
+    """The names, separated by spaces, that its tools look for in every folder above a project."""
     logins: tuple[str, ...] = ()
     """Files that only the download gets."""
+    publishing_logins: tuple[str, ...] = ()
+    """Files that no command gets."""
     written: Mapping[str, str] = field(default_factory=dict)
     """By path: the text of a file that the tool needs in order to work in the sandbox."""
     installed: tuple[str, ...] = ()

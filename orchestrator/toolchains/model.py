@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from orchestrator.toolchains.files import Folder
+from orchestrator.toolchains.files import Folder, Host
 from orchestrator.toolchains.home_files import HomeFiles
 from orchestrator.toolchains.reports import ResultReader
 
@@ -230,6 +230,8 @@ class Toolchain:
     """Describes a folder that has a manifest. It is also given the install commands of the project's CI."""
     install_inputs: str = ""
     """A pattern for the other files that decide what is installed, such as lock files."""
+    recorded_by_install: str = ""
+    """A pattern for the paths whose mere presence an install records, so that a new one calls for set-up again."""
     builds_during_install: Callable[[Folder, Words], Iterable[SetupCommand]] = lambda folder, install: ()
     """Given an install command: what it also builds from the project's sources."""
     download: DownloadRules = field(default_factory=DownloadRules)
@@ -279,6 +281,11 @@ class Toolchain:
     """By dependency folder: a glob for one entry of each package in it. They show what an agent installed by hand."""
     program_folders: tuple[str, ...] = ()
     """Folders at the top of a tree that go first on PATH."""
+    folder_variables: Mapping[str, str] = field(default_factory=dict)
+    """By variable: a folder at the top of a tree. The variable holds its path once it exists."""
+    import_variables: Mapping[str, Callable[[Host, str, str], Iterable[str]]] = field(default_factory=dict)
+    """By the variable that lists folders to import from: those that a command would use anyway, given the machine,
+    the user's checkout and the command."""
     build_output: tuple[str, ...] = ()
     """Names of what builds write. It is never reused. A project may also keep sources under such a name."""
     scratch: tuple[str, ...] = ()

@@ -34,11 +34,13 @@ DEPENDENCY_FOLDERS = _joined(each.dependency_folders for each in TOOLCHAINS)
 REINSTALLED_FOLDERS = _joined(each.reinstalled_folders for each in TOOLCHAINS)
 INSTALLED_PACKAGES = {name: glob for each in TOOLCHAINS for name, glob in each.installed_packages.items()}
 PROGRAM_FOLDERS = _joined(each.program_folders for each in TOOLCHAINS)
+FOLDER_VARIABLES = {name: path for each in TOOLCHAINS for name, path in each.folder_variables.items()}
 BUILD_OUTPUT = _joined(each.build_output for each in TOOLCHAINS)
 SCRATCH = _joined(each.scratch for each in TOOLCHAINS)
 SHARED_OUTPUT_VARIABLES = _joined(each.shared_output_variables for each in TOOLCHAINS)
 FIXED_VARIABLES = {name: value for each in TOOLCHAINS for name, value in each.fixed_variables.items()}
 HOME_FILES = tuple(each.home for each in TOOLCHAINS)
+SOUGHT_UPWARDS = _joined(each.sought_upwards.split() for each in HOME_FILES)
 SOURCE_SUFFIXES = _joined(each.suffixes for each in TOOLCHAINS)
 
 FOLDER_SCOPED_SUFFIXES = _joined(each.folder_scoped for each in TOOLCHAINS)
@@ -73,6 +75,20 @@ def affects_install(path: str) -> bool:
     """Whether a change to this file calls for dependencies to be installed again: a manifest or a lock file."""
     inputs = _file_pattern(*(each.install_inputs for each in TOOLCHAINS))
     return is_manifest(path) or bool(inputs.search(path))
+
+
+def recorded_by_install(paths: Iterable[str]) -> list[str]:
+    return list(filter(_file_pattern(*(each.recorded_by_install for each in TOOLCHAINS)).fullmatch, paths))
+
+
+def users_imports(top: Folder, checkout: str, command: str) -> Iterator[tuple[str, list[str]]]:
+    """By variable: the folders, relative to the user's checkout, from which `command` would import there."""
+    for each in TOOLCHAINS:
+        for variable, find in each.import_variables.items():
+            if any(path.endswith(each.suffixes) for path in top.files):
+                found = dict.fromkeys(find(top.tree.host, checkout, command))
+                if inside := [path for path in found if f"{path}/".startswith(f"{checkout}/")]:
+                    yield variable, [posixpath.relpath(path, checkout) for path in inside]
 
 
 def is_check_settings(path: str) -> bool:

@@ -20,7 +20,7 @@ from orchestrator.toolchains.files import FileTree, Host
 from orchestrator.toolchains.reports import TAP, Outcome, ReportedTest, ResultReader
 
 _MAX_LINE = 2000
-_ANY_HOST = Host(has_program=lambda program: True, has_pytest=lambda: True, pip_has_own_index=lambda: False)
+_ANY_HOST = Host(find_program=lambda name: name)
 _READERS = {reader.tool: reader for toolchain in registry.TOOLCHAINS for reader in toolchain.result_readers}
 
 

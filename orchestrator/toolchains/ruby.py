@@ -180,6 +180,7 @@ TOOLCHAIN = Toolchain(
         caches=(PackageCache(".bundle/cache"), PackageCache(".cache/gem")),
         settings=(".gemrc",),
         logins=(".bundle/config",),
+        sought_upwards=".ruby-version .rubocop.yml",
         installed=(".gem/ruby", ".local/share/gem/ruby", ".rubies", ".rbenv"),
         path_variables="GEM_(HOME|PATH)|RBENV_ROOT",
         token_variables="BUNDLE_.*",

@@ -126,6 +126,7 @@ TOOLCHAIN = Toolchain(
         locks=(".cargo/.package-cache", ".cargo/.package-cache-mutate"),
         settings=(".cargo/config.toml", ".cargo/config"),
         logins=(".cargo/credentials.toml", ".cargo/credentials"),
+        sought_upwards=".cargo/config.toml .cargo/config rust-toolchain.toml rustfmt.toml .rustfmt.toml",
         installed=(".rustup", ".cargo/bin"),
         moved_by={".cargo": "CARGO_HOME", ".rustup": "RUSTUP_HOME"},
         token_variables="CARGO_REGISTRIES_.*",

@@ -9,9 +9,12 @@ from orchestrator.toolchains.files import Host
 
 def detected(files, programs=("npx",), has_pytest=True, own_index=False):
     texts = {path: textwrap.dedent(text) for path, text in files.items()}
-    return detect(
-        texts, texts.__getitem__, Host(programs.__contains__, lambda: has_pytest, lambda: own_index)
+    pip_settings = "global.index-url='http://mirror.invalid'" if own_index else ""
+    host = Host(
+        lambda name: name if name in programs else None,
+        lambda *words: pip_settings if "pip" in words else str(has_pytest),
     )
+    return detect(texts, texts.__getitem__, host)
 
 
 def checks(files, **host):

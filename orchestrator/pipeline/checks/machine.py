@@ -9,7 +9,7 @@ from orchestrator.pipeline.checks.planner import CheckPlanner
 from orchestrator.pipeline.checks.runner import CheckRunner, EvidenceStore
 from orchestrator.pipeline.checks.turns import Turns
 from orchestrator.pipeline.worktree_setup import SetupResources, WorktreeSetup
-from orchestrator.system import pythons
+from orchestrator.system import host
 from orchestrator.system.copies import Copies
 from orchestrator.system.git.repository import Repository
 from orchestrator.system.git.worktree_pool import WorktreePool
@@ -37,7 +37,7 @@ class CheckMachine:
             copies,
             self._planner,
             InstallStore(pool.store / "installed"),
-            pythons.uv_folder(run_folder),
+            host.uv_folder(run_folder),
             config.limits.test_seconds,
         )
         self._turns = Turns()

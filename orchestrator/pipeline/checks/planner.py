@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 from orchestrator.core.work import FROM_CONFIG, FROM_PLAN, FROM_SCOUT, CheckPart, Commands, Commit
-from orchestrator.system import pythons
+from orchestrator.system import host
 from orchestrator.system.git.repository import Repository
 from orchestrator.toolchains import commands, detection, registry
 from orchestrator.toolchains.files import FileTree, Folder
@@ -66,7 +66,7 @@ class CheckPlanner:
 
     def _top(self, tree: str) -> Folder:
         entries = self._repository.files(tree)
-        return FileTree(entries, partial(self._read, entries), pythons.host()).folder("")
+        return FileTree(entries, partial(self._read, entries), host.this_machine()).folder("")
 
     def _read(self, entries: dict[str, tuple[str, str]], path: str) -> str:
         mode, blob = entries[path]

@@ -11,23 +11,16 @@ from orchestrator.system.sandbox import home, installations, sandbox_exec, seatb
 from orchestrator.system.sandbox.enforcers import Enforcer
 from orchestrator.system.sandbox.policy import CONNECT, HIDDEN, READ, WRITE, Policy
 from orchestrator.system.sandbox.user_settings import UserSettings
-from orchestrator.toolchains.registry import HOME_FILES
+from orchestrator.toolchains.registry import HOME_FILES, SOUGHT_UPWARDS
 
 _UMASK = os.umask(0o077)
 os.umask(_UMASK)
 
 # Nothing allows these by default. They are listed so that they stay hidden under `sandbox.read: ["~"]`.
 _CREDENTIALS = """
-    .ssh .gnupg .pypirc .password-store .vault-token .aws .azure .kube .oci .docker .terraform.d .claude.json
+    .ssh .gnupg .password-store .vault-token .aws .azure .kube .oci .docker .terraform.d .claude.json
     .claude/.credentials.json .codex/auth.json .gemini/oauth_creds.json Library/Keychains .config/gcloud
     .config/gh .config/hub .config/glab-cli .config/doctl .config/github-copilot .local/share/keyrings
-"""
-# Tools look for these in every folder above the worktree, which is in the home folder. Without bubblewrap they
-# see that one is there, and fail if they cannot read it.
-_SOUGHT_UPWARDS = """
-    .editorconfig .python-version .nvmrc .node-version .ruby-version .browserslistrc package.json tsconfig.json
-    node_modules pyproject.toml setup.cfg tox.ini pytest.ini uv.toml ruff.toml .ruff.toml .flake8 .prettierrc
-    .eslintrc.json .gitignore .ignore rust-toolchain.toml rustfmt.toml .rustfmt.toml .clang-format .rubocop.yml
 """
 
 
@@ -55,7 +48,8 @@ def build(enforcer: Enforcer | None, checkout: Path, settings: UserSettings, run
     for path in installations.NAME_SERVICES:
         policy.set_rule(path, CONNECT)
     if enforcer.name != "bubblewrap":
-        for name in _SOUGHT_UPWARDS.split():
+        # The home folder is above the worktree. A tool sees that such a file is there, and must be able to read it.
+        for name in SOUGHT_UPWARDS:
             policy.set_rule(Path.home() / name, READ)
     if enforcer.name == "seatbelt":
         for path in seatbelt.system_temp_folders():
@@ -65,7 +59,8 @@ def build(enforcer: Enforcer | None, checkout: Path, settings: UserSettings, run
         policy.set_rule(file, HIDDEN if settings.has_tokens(name) else READ)
         if settings.has_tokens(name):
             policy.token_files.append(os.path.realpath(file))
-    for name in (*home.LOGINS, *_CREDENTIALS.split(), home.GIT_CONFIG, ".config/git/config"):
+    for_publishing = (name for toolchain in HOME_FILES for name in toolchain.publishing_logins)
+    for name in (*home.LOGINS, *for_publishing, *_CREDENTIALS.split(), home.GIT_CONFIG, ".config/git/config"):
         policy.set_rule(home.users_path(name), HIDDEN)
     if os.geteuid() == 0:
         for path in installations.ROOT_ONLY:

@@ -26,10 +26,9 @@ from orchestrator.system.sandbox import (
 from orchestrator.system.sandbox.policy import HIDDEN, READ, WRITE, Policy, file_name
 from orchestrator.system.sandbox.user_settings import UserSettings
 from orchestrator.toolchains.home_files import HomeFiles, PackageCache
-from orchestrator.toolchains.registry import FIXED_VARIABLES, home_files_in_use
+from orchestrator.toolchains.registry import FIXED_VARIABLES, SOUGHT_UPWARDS, home_files_in_use
 
 BASH = shutil.which("bash") or "/bin/sh"
-_SOUGHT_ABOVE = (".npmrc", ".yarnrc", ".yarnrc.yml", ".cargo/config.toml", ".cargo/config")
 _SANDBOX_EXEC = (sys.executable, "-IS", "-Xutf8", sandbox_exec.__file__)
 
 
@@ -123,7 +122,7 @@ class Sandbox:
     def hides_settings_above_worktrees(self) -> bool:
         """Landlock cannot hide that a file exists. Yarn and cargo stop at one above them that they cannot read."""
         is_landlock = self.enforcer is not None and self.enforcer.name == "landlock"
-        return is_landlock and any(map(self.user_settings.has_tokens, _SOUGHT_ABOVE))
+        return is_landlock and any(map(self.user_settings.has_tokens, SOUGHT_UPWARDS))
 
     @contextmanager
     def agent_shell(self, directory: Path, readable: Sequence[Path] = ()) -> Iterator[None]:

@@ -7,8 +7,8 @@ from pathlib import Path
 from orchestrator.core import secrets
 from orchestrator.system.git.command import Git
 from orchestrator.system.sandbox import home
+from orchestrator.toolchains.registry import HOME_FILES
 
-_PROJECT_SETTINGS = (".npmrc", ".yarnrc.yml", "bunfig.toml")
 _VARIABLE = re.compile(r"\$\{(?:env\.)?(\w+)|\$([A-Z]\w+)")
 _FILE_TO_READ = re.compile(
     r"""(?im)^[ \t]*[\w.-]*(?:cert|cafile|cainfo|ssl_verify|truststore|find-links|excludesfile|attributesfile)\w*"""
@@ -33,7 +33,7 @@ class UserSettings:
 
     def __init__(self, checkout: Path) -> None:
         self._texts = {name: text for name in home.SETTINGS if (text := _read(home.users_path(name)))}
-        self._in_project = [_read(checkout / name) for name in _PROJECT_SETTINGS]
+        self._in_project = [_read(checkout / name) for each in HOME_FILES for name in each.project_settings]
         fields = Git(checkout).attempt("config", "--list", "--show-scope", "-z").text.split("\0")
         self._git: list[tuple[bool, str, str]] = []
         for scope, entry in zip(fields[::2], fields[1::2], strict=False):

@@ -267,6 +267,9 @@ TOOLCHAIN = Toolchain(
             ),
         ),
         settings=(".npmrc", ".yarnrc", ".yarnrc.yml", ".bunfig.toml", ".config/pnpm/rc"),
+        project_settings=(".npmrc", ".yarnrc.yml", "bunfig.toml"),
+        sought_upwards=".npmrc .yarnrc .yarnrc.yml .nvmrc .node-version .browserslistrc package.json tsconfig.json "
+        "node_modules .prettierrc .eslintrc.json",
         installed=(".nvm", ".volta"),
         moved_by={
             ".npmrc": "NPM_CONFIG_USERCONFIG",

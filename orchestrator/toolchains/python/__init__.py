@@ -9,7 +9,7 @@ from orchestrator.toolchains import shell
 from orchestrator.toolchains.files import Folder, parse_mapping, table
 from orchestrator.toolchains.home_files import HomeFiles, PackageCache
 from orchestrator.toolchains.model import CommandContext, Launcher, Subproject, Tool, Toolchain, Words
-from orchestrator.toolchains.python import downloading, installing, runners, tasks, tox
+from orchestrator.toolchains.python import downloading, environments, installing, runners, tasks, tox
 
 _PYTHON = r"python[\d.]*"
 _COLLECT = "manage.py collectstatic --noinput --verbosity=0"
@@ -278,6 +278,9 @@ TOOLCHAIN = Toolchain(
     dependency_folders=(".venv",),
     installed_packages={".venv": "lib/*/site-packages/*.dist-info"},
     program_folders=(".venv/bin",),
+    folder_variables={"VIRTUAL_ENV": ".venv"},
+    import_variables={"PYTHONPATH": environments.import_folders},
+    recorded_by_install=r"[^/]+/__init__\.py",  # an editable install lists the top-level packages
     build_output=("build", "dist", "htmlcov"),
     scratch=(
         "__pycache__",
@@ -337,6 +340,9 @@ TOOLCHAIN = Toolchain(
             ".config/pdm/config.toml",
             ".condarc",
         ),
+        sought_upwards=".python-version pyproject.toml setup.cfg tox.ini pytest.ini uv.toml "
+        "ruff.toml .ruff.toml .flake8",
+        publishing_logins=(".pypirc",),
         logins=(".config/pypoetry/auth.toml", ".local/share/uv/credentials/credentials.toml"),
         installed=(".local/lib", "Library/Python", ".pyenv", ".conda/envs"),
         moved_by={".config/pip/pip.conf": "PIP_CONFIG_FILE", ".config/uv/uv.toml": "UV_CONFIG_FILE"},

@@ -10,7 +10,7 @@ from typing import Any
 from orchestrator.toolchains import shell
 from orchestrator.toolchains.files import Folder, items, string, strings, table, value_at
 from orchestrator.toolchains.model import SetupCommand, Words
-from orchestrator.toolchains.python import tasks, tox
+from orchestrator.toolchains.python import environments, tasks, tox
 
 RUNNERS = re.compile(
     r"pip|setuptools|wheel|build|twine|uv|poetry|pdm|pipenv|hatch|flit|tox(-.*)?|nox|virtualenv|pre-commit"
@@ -270,9 +270,9 @@ def setup(folder: Folder, ci_installs: Sequence[Words]) -> list[SetupCommand]:
         else:
             wanted += _project_requirements(folder, requested)
         wanted += _group_requirements(folder, requested)
-        if not wanted and further == ["pytest"] and (not test_files(folder) or host.has_pytest()):
+        if not wanted and further == ["pytest"] and (not test_files(folder) or environments.has_pytest(host)):
             return []
-        if host.pip_has_own_index():
+        if environments.pip_has_own_index(host):
             # uv ignores pip's settings, and would look for private packages on the public index.
             create, install = "python3 -m venv .venv", ".venv/bin/python -m pip install -q"
         steps = [f"{install} {shlex.join([*wanted, *further, 'pip'])}"]
