@@ -105,11 +105,10 @@ class WorktreeSetup:
         recorded = registry.recorded_by_install(files)
         wanted = hashlib.sha256(ascii((plan.install_key, plan.setup, recorded)).encode()).hexdigest()
         is_untouched = notes.setup_used_by in (None, notes.owner) and notes.packages == _packages(worktree)
+        has_draft = notes.owner is not None and notes.setup_used_by == notes.owner
         notes.setup_used_by = notes.owner
         if not plan.setup or (notes.setup == wanted and is_untouched):
             return
-        if notes.setup != wanted:  # the last set-up here may have run another task's scripts
-            self._sandbox.forget_everything(worktree.path)
         notes.setup = None
         with self.clean_room(commit) as room:
             installation = self._installation(room, plan)
@@ -119,6 +118,8 @@ class WorktreeSetup:
             for name in registry.INSTALLED_PACKAGES.keys() - kept:
                 installed.remove(worktree.path / name)
             notes.setup = None if self._build(worktree, plan, installation) else wanted
+        if has_draft:  # this set-up ran the task's own code
+            self._sandbox.keep_nothing_for_next_owner(worktree.path)
         notes.provided = sorted({*notes.provided, *worktree.untracked()} - {*notes.copied, *files})
         worktree.show(commit)
         notes.ignored, notes.packages = worktree.ignored(), _packages(worktree)
@@ -213,7 +214,7 @@ class WorktreeSetup:
         self._download_for_agent(room, plan, source, [*installs, *builds])
         self._keep_downloaded(room, plan)
         self._restore(room, plan, plan.commit, [])
-        self._copy_downloaded(room, plan)
+        self._copy_downloaded(room, plan, plan.install_key)
         failure = self._run_setup(room, plan, installs)
         return failure or self._installs.take(plan.install_key, room.path, room.dependency_folders())
 
@@ -226,7 +227,9 @@ class WorktreeSetup:
             if not self._download(room, plan, commands, without_code=True) or not self._sandbox.has_tokens:
                 return
         self._empty(room, plan, source.users)
-        self._download(room, plan, commands)
+        users_key = self._resources.planner.install_key(source.users, plan.setup)
+        if not self._copy_downloaded(room, plan, users_key):
+            self._download(room, plan, commands)
         if source.with_agents_lists:  # it may have failed on a package of the user's, which is now built
             room.restore(source.with_agents_lists, [*room.dependency_folders(), *self._copies.paths])
             self._download(room, plan, commands, without_code=True)
@@ -251,10 +254,12 @@ class WorktreeSetup:
         kept = [path for path in folders if not set(path.split("/")) & set(registry.REINSTALLED_FOLDERS)]
         self._installs.take(plan.install_key + _DOWNLOADED, room.path, kept)
 
-    def _copy_downloaded(self, worktree: Worktree, plan: CheckPlan) -> None:
-        if downloaded := self._installs.get(plan.install_key + _DOWNLOADED):
-            self._installs.copy_into(plan.install_key + _DOWNLOADED, downloaded, worktree.path)
+    def _copy_downloaded(self, worktree: Worktree, plan: CheckPlan, key: str) -> bool:
+        """False if there has been no download for this key."""
+        if downloaded := self._installs.get(key + _DOWNLOADED):
+            self._installs.copy_into(key + _DOWNLOADED, downloaded, worktree.path)
             self._admit(worktree, plan)
+        return downloaded is not None
 
     def _empty(self, room: Worktree, plan: CheckPlan, commit: Commit) -> None:
         self._restore(room, plan, commit, [])
@@ -300,7 +305,7 @@ class WorktreeSetup:
         if not done.code or done.timed_out:
             return done
         if self._sandbox.has_tokens:
-            self._copy_downloaded(worktree, plan)
+            self._copy_downloaded(worktree, plan, plan.install_key)
             from_all_caches = PackageAccess(linked=registry.home_files_in_use(plan.top.files))
             again = run(downloads.WITH_LINKED_CACHES | downloads.OFFLINE, from_all_caches)
             done = processes.ProcessResult(done.code, done.output + _WITHOUT_TOKENS) if again.code else again
@@ -323,8 +328,8 @@ class WorktreeSetup:
                 worktree.path,
                 worktree.scratch,
                 worktree.home,
-                # A new owner gets a new home, whose caches show the packages that were installed meanwhile.
-                owner=f"{worktree.notes.owner or ''} {plan.install_key}",
+                owner=worktree.notes.owner or "",
+                dependencies=plan.install_key,
                 git_dir=worktree.git_dir,
                 tracked=plan.top.files,
                 env=self.variables(worktree, plan),

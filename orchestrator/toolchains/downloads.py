@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 
 from orchestrator.toolchains import registry, shell
 from orchestrator.toolchains.model import DownloadRules
@@ -29,19 +29,15 @@ def safe_lists(changed: Mapping[str, str], users_text: Callable[[str], str]) -> 
     for path, new in changed.items():
         rules, old = rules_for(path), users_text(path)
         assert rules
-        if with_old_code := rules.with_old_code.get(posixpath.basename(path)):
+        name = posixpath.basename(path)
+        if with_old_code := rules.with_old_code.get(name):
             new = replaced[path] = with_old_code(old, new)
             old = with_old_code(old, old)
-        if set(_built_when_downloaded(rules, new)) - set(_built_when_downloaded(rules, old)):
+        if set(rules.built_when_downloaded(name, new)) - set(rules.built_when_downloaded(name, old)):
             return None
-        for name, line in rules.lines_without_code.items():
-            replaced[name] = f"{users_text(name)}\n{line}\n"
+        for settings, line in rules.lines_without_code.items():
+            replaced[settings] = f"{users_text(settings)}\n{line}\n"
     return replaced
-
-
-def _built_when_downloaded(rules: DownloadRules, text: str) -> Iterator[str]:
-    if rules.built_when_downloaded:
-        yield from (found[0].strip() for found in re.finditer(rules.built_when_downloaded, text))
 
 
 def plain_installs(command: str) -> str:

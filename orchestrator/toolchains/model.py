@@ -203,8 +203,8 @@ class DownloadRules:
     """A pattern for the manifests and lock files that are data, not programs."""
     with_old_code: Mapping[str, Callable[[str, str], str]] = field(default_factory=dict)
     """By the name of a list that can also name code: given its old and new text, one that names only the old code."""
-    built_when_downloaded: str = ""
-    """A pattern for the entries of a list that run code despite `without_code`, such as a git repository."""
+    built_when_downloaded: Callable[[str, str], Iterable[str]] = lambda name, text: ()
+    """Given a list's name and text: its entries that run code despite `without_code`, such as a git repository."""
     without_code: Mapping[str, str] = field(default_factory=dict)
     """Variables that switch off install scripts and builds."""
     lines_without_code: Mapping[str, str] = field(default_factory=dict)

@@ -50,7 +50,9 @@ class Machine:
         return path
 
     def run(self, worktree, command, setup=False):
-        return self.sandbox.run(command, worktree, 120, threading.Event(), access=DOWNLOAD if setup else NO_SETUP)
+        return self.sandbox.run(
+            command, worktree, 120, threading.Event(), access=DOWNLOAD if setup else NO_SETUP
+        )
 
     def agent(self, worktree, *commands):
         """What each command prints when it is run as OpenCode runs an agent's, one after the other."""

@@ -6,6 +6,7 @@ import shutil
 import sys
 import threading
 import zipfile
+from pathlib import Path
 
 import pytest
 import uv
@@ -61,6 +62,16 @@ def test_npm_shows_its_token_to_the_registry_only_during_setup(machine, enforcer
         machine.run(worktree, f"npm view shop {registry}", setup=True)
         server.shutdown()
     assert logins[-1] == "Bearer made-up"
+
+
+@needs("pyenv")
+def test_pip_installs_through_a_pyenv_shim(machine, enforcer):
+    shim = Path(shutil.which("pyenv")).resolve().parents[1] / "shims/pip"
+    if not shim.exists():
+        pytest.skip("pyenv has no pip")
+    machine.start()
+    done = machine.run(machine.worktree(), f"{shim} install --help")
+    assert done.code == 0, done.output[-500:]
 
 
 @needs("pnpm")

@@ -91,7 +91,7 @@ class CheckPlanner:
                 if all(commands.signature(check.command, top) != signature for check in checks):
                     checks.append(CheckPart(command=piece, kind=commands.kind(piece, top), origin=origin))
         left_out = _left_out(found, checks, top) if stated.verify else ()
-        key = self.manifests_hash(commit, [each.shell for each in setup])
+        key = self.install_key(commit, setup)
         is_written = bool(stated.verify or scouted)
         return CheckPlan(
             commit, top, setup, tuple(checks), excluded, left_out, found, is_written, key, stated.without_port
@@ -99,6 +99,9 @@ class CheckPlanner:
 
     def mentions(self, commit: Commit, word: str) -> bool:
         return bool(self._repository.files_with(commit.tree, [word]))
+
+    def install_key(self, commit: Commit, setup: Collection[SetupCommand]) -> str:
+        return self.manifests_hash(commit, [each.shell for each in setup])
 
     def manifests_hash(self, commit: Commit, more: Collection[str] = ()) -> str:
         """Changes with `more`, and with every file that decides what is installed."""

@@ -38,7 +38,7 @@ _REPLACED = [
     Path(path) for path in (*(cache.path for cache in CACHES), *SETTINGS, *LOGINS, *_LOCKS, GIT_CONFIG)
 ]
 _CACHE_FOLDERS = (".cache", "Library/Caches", ".npm", ".gradle/caches", *(cache.path for cache in CACHES))
-_STATE, _OWNER, _SETUP_ENDED = ".prepared-for", ".owner", ".setup-ended"
+_STATE, _OWNER, _DEPENDENCIES, _SETUP_ENDED = ".prepared-for", ".owner", ".dependencies", ".setup-ended"
 
 
 def users_path(relative: str) -> Path:
@@ -78,19 +78,19 @@ class PrivateHome:
             path.unlink()
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
 
-    def hand_to(self, owner: str) -> None:
-        """Remove all that was written since set-up ended, if that was for another owner."""
+    def hand_to(self, owner: str, dependencies: str) -> None:
+        """Remove all that was written for other dependencies, or for another owner since set-up ended."""
+        if self._read(_DEPENDENCIES) != dependencies:
+            self.empty()
+            self._write(_DEPENDENCIES, dependencies)
         if self._read(_OWNER) == owner:
             return
-        marker = self.path / _SETUP_ENDED
-        _remove_newer(self.path, marker.lstat().st_ctime_ns if os.path.lexists(marker) else 0)
+        self._remove_since_setup(kept=())
         self._write(_OWNER, owner)
 
     def keep_only_caches(self) -> None:
         """Remove all else that was written since set-up ended."""
-        marker = self.path / _SETUP_ENDED
-        kept = {self.path / name for name in (_OWNER, *_CACHE_FOLDERS)}
-        _remove_newer(self.path, marker.lstat().st_ctime_ns if os.path.lexists(marker) else 0, kept)
+        self._remove_since_setup(kept=(_OWNER, *_CACHE_FOLDERS))
 
     def empty(self) -> None:
         _remove_newer(self.path, 0)
@@ -125,6 +125,14 @@ class PrivateHome:
 
     def note_end_of_setup(self) -> None:
         self._write(_SETUP_ENDED, "")
+
+    def forget_end_of_setup(self) -> None:
+        _remove(self.path / _SETUP_ENDED)
+
+    def _remove_since_setup(self, kept: Iterable[str]) -> None:
+        marker = self.path / _SETUP_ENDED
+        ended = marker.lstat().st_ctime_ns if os.path.lexists(marker) else 0
+        _remove_newer(self.path, ended, {self.path / name for name in (_DEPENDENCIES, *kept)})
 
     def _read(self, relative: str) -> str | None:
         path = self.path / relative

@@ -43,6 +43,8 @@ class SandboxedFolder:
     """Its HOME. Set-up leaves things there that builds need, so it must last as long as the installed packages."""
     owner: str = ""
     """When this changes, all that was written to the home folder since set-up is removed."""
+    dependencies: str = ""
+    """When this changes, the home folder is emptied, so that its caches show the packages downloaded meanwhile."""
     git_dir: Path | None = None
     """Its git folder, if it is a linked worktree."""
     tracked: Collection[str] = ()
@@ -185,8 +187,12 @@ class Sandbox:
         home.PrivateHome(folder.home).empty()
         installed.remove(self._private_tmp(folder))
 
+    def keep_nothing_for_next_owner(self, directory: Path) -> None:
+        """Have an admitted folder's home emptied when its owner changes, even of what set-up left there."""
+        home.PrivateHome(self._folders[directory].home).forget_end_of_setup()
+
     def _private_tmp(self, folder: SandboxedFolder) -> Path:
-        return self._state / f"tmp-{hash((folder.path, folder.owner)):x}"
+        return self._state / f"tmp-{hash((folder.path, folder.owner, folder.dependencies)):x}"
 
     def _after_setup(self, folder: SandboxedFolder, access: PackageAccess) -> None:
         private = home.PrivateHome(folder.home)
@@ -269,7 +275,7 @@ class Sandbox:
         with_tokens[home.GIT_CONFIG] = self._state / "gitconfig"
         files.write_text(self._state / "gitconfig", self.user_settings.git_config(with_logins=True))
         private = home.PrivateHome(folder.home)
-        private.hand_to(folder.owner)
+        private.hand_to(folder.owner, folder.dependencies)
         private.prepare("download", {**self._home_links, **with_tokens, **shared}, {}, ())
         for paths, access in ((with_tokens.values(), READ), (shared.values(), WRITE)):
             for path in paths:
@@ -280,7 +286,7 @@ class Sandbox:
     ) -> None:
         caches = [*anew, *(cache for cache in _caches(toolchains) if cache.used_in_place)]
         private = home.PrivateHome(folder.home)
-        private.hand_to(folder.owner)
+        private.hand_to(folder.owner, folder.dependencies)
         private.remove_caches(anew)
         state = ascii((self._state, [cache.path for cache in caches]))
         if anew or not private.is_prepared_for(state):

@@ -179,7 +179,7 @@ TOOLCHAIN = Toolchain(
                 json_with_old_keys, ("scripts", "trustedDependencies", "dependenciesMeta")
             )
         },
-        built_when_downloaded=packages.BUILT_WHEN_DOWNLOADED,
+        built_when_downloaded=packages.built_when_downloaded,
         without_code={"npm_config_ignore_scripts": "true", "YARN_ENABLE_SCRIPTS": "0"},
         lines_without_code={".yarnrc": "ignore-scripts true"},  # Yarn 2 would reject Yarn 1's variable
         offline={"npm_config_offline": "true"},

@@ -24,11 +24,10 @@ _LOCK_FILES = {
 _PNPM_BY_LOCK_FORMAT = {"5": "7", "6": "8"}
 _LIFECYCLE = ("postinstall", "prepare")
 _INSTALLS_HOOKS = r"husky|lefthook|simple-git-hooks|git config|pre-commit install"
-BUILT_WHEN_DOWNLOADED = (
-    r"""\b(git(\+\w+)?|github|gitlab|bitbucket|exec):[^\s"']+|://[^\s"']+\.git\b|codeload\.[^\s"']+"""
-    r"""|"[\^~]?[\w-]+/[\w-]+(#[^"\s]*)?"(?=\s*[,}])|(configDependencies|ignoreScripts|[pP]npmfile)"?:.*"""
+_FROM_GIT = (
+    r"""\b(?:git(?:\+\w+)?|github|gitlab|bitbucket|exec):[^\s"']+|://[^\s"']+\.git\b|/codeload\.[^\s"']+"""
 )
-"""A package from git is built before it is packed. The last three are pnpm's settings that run code."""
+_PNPM_RUNS_CODE = r"\b(?:configDependencies|ignoreScripts|\w*[pP]npmfile):.*"
 
 _CHECK_SETTINGS = ("jest", "mocha", "ava", "tap", "c8", "nyc", "eslintConfig", "prettier", "xo", "standard")
 
@@ -49,6 +48,16 @@ def with_old_settings(old: str, new: str) -> str | None:
         added = {name: text for name, text in table(after, "scripts").items() if name not in hooks}
         restored["scripts"] = added | old_scripts
     return None if restored == after else json.dumps(restored, indent=2, ensure_ascii=False) + "\n"
+
+
+def built_when_downloaded(name: str, text: str) -> list[str]:
+    """A package from git is built before it is packed. In a manifest, `owner/name` stands for one on GitHub."""
+    if name != MANIFEST:
+        return re.findall(f"{_FROM_GIT}|{_PNPM_RUNS_CODE}", text)
+    manifest = parse_mapping(text, json.loads)
+    groups = (key for key in manifest if re.search("(?i)dependencies|overrides|resolutions", key))
+    versions = (version for key in groups for version in strings(list(table(manifest, key).values())))
+    return [version for version in versions if re.search(rf"{_FROM_GIT}|^\w[\w-]*/|^git@", version)]
 
 
 def _dependencies(folder: Folder) -> list[str]:

@@ -1,6 +1,7 @@
 """How Python packages are downloaded without building any, and without running what an agent wrote."""
 
 import json
+import re
 import tomllib
 from typing import Any
 
@@ -14,6 +15,10 @@ _DEPENDENCY_KEYS = """
     tool.poetry.extras tool.pdm.dev-dependencies
 """
 _NAMING_KEYS = "project.name project.version tool.poetry.name tool.poetry.version"
+_BY_ADDRESS = re.compile(
+    r"""(?m)\b(?:git|hg|svn|bzr)\+[^\s"]+|@ ?\w+://[^\s"]+|^ *(?:-e +)?\w+://\S+|^ *--no-binary.*"""
+    r"""|\bgit"? ?[=:] ?"[^"\n]+"|\b(?:url|file)"? ?[=:] ?"\w+://[^"\n]+\.(?:gz|zip|bz2)\b"""
+)
 
 _PATH = r"(\./)?\.?\w[\w/.-]*"
 _REQUIREMENT = r"""["']?(\.|\w[\w.-]*)(\[[\w,-]+\])?([=~]=[\w.]+)?["']?"""
@@ -29,14 +34,20 @@ def _with_old_code(old: str, new: str) -> str:
     merged, after = parse_mapping(old, tomllib.loads), parse_mapping(new, tomllib.loads)
     for dotted in (_DEPENDENCY_KEYS if merged else f"{_DEPENDENCY_KEYS} {_NAMING_KEYS}").split():
         *parents, key = dotted.split(".")
-        table(merged, *parents).pop(key, None)
         if (value := value_at(after, *parents, key)) is not None:
             place = merged
             for parent in parents:
                 place[parent] = table(place, parent)
                 place = place[parent]
             place[key] = value
+        elif value_at(merged, *parents, key) is not None:
+            del value_at(merged, *parents)[key]
     return "".join(f"{_as_toml(key)} = {_as_toml(value)}\n" for key, value in merged.items())
+
+
+def _named_by_address(name: str, text: str) -> list[str]:
+    """pip and Poetry build a repository or an archive that is named so, whatever their settings say. uv does not."""
+    return [] if name == "uv.lock" else _BY_ADDRESS.findall(text)
 
 
 def _as_toml(value: Any) -> str:
@@ -51,9 +62,7 @@ RULES = DownloadRules(
     lists=r"pyproject\.toml|setup\.cfg|Pipfile|(uv|poetry|pdm|Pipfile)\.lock|\.python-version"
     r"|[\w-]*(requirements/?|constraints)[\w.-]*\.txt",
     with_old_code={"pyproject.toml": _with_old_code},
-    # pip and Poetry build a repository or an archive that is named directly, whatever their settings say.
-    built_when_downloaded=r"""(?m)\b(git|hg|svn|bzr)\+[^\s"]+|\b(git|file)"? ?[=:] ?"[^"\n]+:[^"\n]+"|@ ?\w+://[^\s"]+"""
-    r"""|^ *(-e +)?\w+://\S+|^ *--no-binary.*|[{,] ?"?url"? ?= ?"[^"\n]+"(?= ?\})(?<!/simple")""",
+    built_when_downloaded=_named_by_address,
     without_code={
         "UV_NO_BUILD": "1",
         "PIP_ONLY_BINARY": ":all:",
