@@ -67,7 +67,8 @@ class SetupResources:
 class WorktreeSetup:
     """Hands out worktrees, sets the project up in them, and runs commands in their sandbox.
 
-    Dependencies are installed once for each set of manifests, in a clean room, and copied from there.
+    Dependencies are installed once for each set of manifests, in a clean room, and copied from there. Only the
+    download gets the user's package caches and tokens, and it runs in an emptied room with the user's own code.
     """
 
     def __init__(self, resources: SetupResources, stop: threading.Event) -> None:
@@ -197,26 +198,34 @@ class WorktreeSetup:
             return result
 
     def _install_anew(self, room: Worktree, plan: CheckPlan) -> Installation | SetupFailure:
+        """Download with the user's code. Unless the commit is the user's too, install it afterwards without tokens."""
+        last = max(number for number, each in enumerate(plan.setup) if _may_install(each, plan))
         installs = [each for each in plan.setup if each.only_dependencies]
-        builds = [each for each in plan.setup if not each.only_dependencies and _may_install(each, plan)]
+        builds = [each for each in plan.setup[: last + 1] if not each.only_dependencies]
         source = download_source.of(self._repository, plan.commit)
         if source.users == plan.commit and not any(each.by_model for each in installs):
-            # All of it is the user's code, so the download is the install.
-            self._empty(room, plan, plan.commit)
-            if failure := self._download(room, plan, installs):
-                return failure
-            installation = self._installs.take(plan.install_key, room.path, room.dependency_folders())
-            if builds:
-                self._installs.copy_into(plan.install_key, installation, room.path)
-                self._download(room, plan, builds)
-            self._keep_downloaded(room, plan)
-            return installation
+            return self._install_for_user(room, plan, installs, builds)
         self._download_for_agent(room, plan, source, [*installs, *builds])
         self._keep_downloaded(room, plan)
-        self._restore(room, plan, plan.commit, [])
-        self._copy_downloaded(room, plan, plan.install_key)
-        failure = self._run_setup(room, plan, installs)
-        return failure or self._installs.take(plan.install_key, room.path, room.dependency_folders())
+        if installs:
+            self._restore(room, plan, plan.commit, [])
+            self._copy_downloaded(room, plan, plan.install_key)
+        return self._run_setup(room, plan, installs) or self._keep_installed(room, plan)
+
+    def _install_for_user(
+        self, room: Worktree, plan: CheckPlan, installs: list[SetupCommand], builds: list[SetupCommand]
+    ) -> Installation | SetupFailure:
+        """The builds run too, so that the caches hold what they will need on later commits."""
+        self._empty(room, plan, plan.commit)
+        if failure := self._download(room, plan, installs):
+            return failure
+        installation = self._keep_installed(room, plan)
+        if builds or self._sandbox.has_tokens:
+            self._installs.copy_into(plan.install_key, installation, room.path)
+        if (failure := self._download(room, plan, builds)) and not failure.command.by_model:
+            return failure
+        self._keep_downloaded(room, plan)
+        return installation
 
     def _download_for_agent(
         self, room: Worktree, plan: CheckPlan, source: DownloadSource, commands: Sequence[SetupCommand]
@@ -228,7 +237,9 @@ class WorktreeSetup:
                 return
         self._empty(room, plan, source.users)
         users_key = self._resources.planner.install_key(source.users, plan.setup)
-        if not self._copy_downloaded(room, plan, users_key):
+        if self._installs.get(users_key):
+            self._copy_downloaded(room, plan, users_key)
+        else:
             self._download(room, plan, commands)
         if source.with_agents_lists:  # it may have failed on a package of the user's, which is now built
             room.restore(source.with_agents_lists, [*room.dependency_folders(), *self._copies.paths])
@@ -239,7 +250,8 @@ class WorktreeSetup:
     ) -> SetupFailure | None:
         """Run commands with the user's caches and tokens. The room must hold nothing that an agent wrote."""
         for command in commands:
-            if line := downloads.plain_installs(command.shell) if command.by_model else command.shell:
+            line = downloads.plain_installs(command.shell) if command.by_model else command.shell
+            if line:
                 self._admit(room, plan)
                 variables = downloads.WITHOUT_CODE if without_code or command.by_model else {}
                 if variables:  # an older uv on the user's PATH would ignore them
@@ -248,18 +260,22 @@ class WorktreeSetup:
                     return SetupFailure(command, done)
         return None
 
+    def _keep_installed(self, room: Worktree, plan: CheckPlan) -> Installation:
+        has_installs = any(each.only_dependencies for each in plan.setup)
+        return self._installs.take(
+            plan.install_key, room.path, room.dependency_folders() if has_installs else []
+        )
+
     def _keep_downloaded(self, room: Worktree, plan: CheckPlan) -> None:
         """pip cannot install from its cache alone. So where it needs a token, what it installed is kept."""
         folders = room.dependency_folders() if self._sandbox.has_tokens else []
         kept = [path for path in folders if not set(path.split("/")) & set(registry.REINSTALLED_FOLDERS)]
         self._installs.take(plan.install_key + _DOWNLOADED, room.path, kept)
 
-    def _copy_downloaded(self, worktree: Worktree, plan: CheckPlan, key: str) -> bool:
-        """False if there has been no download for this key."""
+    def _copy_downloaded(self, worktree: Worktree, plan: CheckPlan, key: str) -> None:
         if downloaded := self._installs.get(key + _DOWNLOADED):
             self._installs.copy_into(key + _DOWNLOADED, downloaded, worktree.path)
             self._admit(worktree, plan)
-        return downloaded is not None
 
     def _empty(self, room: Worktree, plan: CheckPlan, commit: Commit) -> None:
         self._restore(room, plan, commit, [])
