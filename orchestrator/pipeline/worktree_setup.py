@@ -19,11 +19,12 @@ from orchestrator.pipeline.checks.planner import CheckPlan, CheckPlanner
 from orchestrator.pipeline.download_source import DownloadSource
 from orchestrator.system import installed, processes
 from orchestrator.system.copies import Copies
+from orchestrator.system.files import is_inside
 from orchestrator.system.git.repository import Repository
 from orchestrator.system.git.worktree import Worktree
 from orchestrator.system.git.worktree_pool import WorktreePool
 from orchestrator.system.installed import Installation, InstallStore
-from orchestrator.system.sandbox.runner import DOWNLOAD, NO_SETUP, PackageAccess, Sandbox, SandboxedFolder
+from orchestrator.system.sandbox.runner import NO_SETUP, PackageAccess, Sandbox, SandboxedFolder
 from orchestrator.toolchains import commands as shell_commands
 from orchestrator.toolchains import downloads, registry
 from orchestrator.toolchains.model import SetupCommand
@@ -31,7 +32,8 @@ from orchestrator.toolchains.model import SetupCommand
 # Below the range that Linux hands out by itself.
 _FIRST_PORT, _PORTS_EACH, _PORT_RANGES = 20_000, 20, 600
 _NOTHING_INSTALLED = Installation(origin="", paths=[], naming_origin=[])
-_DOWNLOADED = "-downloaded"
+# Beside each installation, the store has the dependency folders and the small caches that its download made.
+_DOWNLOADED, _CACHES = "-downloaded", "-caches"
 _WITHOUT_TOKENS = (
     "\n[sandbox] This command had no package tokens, because it can run code that an agent wrote. They serve only "
     "to download packages beforehand. A private package that comes as source or from git must be built, so only "
@@ -187,7 +189,10 @@ class WorktreeSetup:
             return _NOTHING_INSTALLED
         asked_at = time.monotonic()
         with self._resources.install_locks[key]:
-            if (installation := self._installs.get(key)) and self._installs.get(key + _DOWNLOADED):
+            installation, *from_download = (
+                self._installs.get(key + end) for end in ("", _CACHES, _DOWNLOADED)
+            )
+            if installation and all(from_download):
                 return installation
             failed_at, failure = self._resources.failed_installs.get(key, (0.0, None))
             if failure and failed_at > asked_at:
@@ -205,8 +210,11 @@ class WorktreeSetup:
         source = download_source.of(self._repository, plan.commit)
         if source.users == plan.commit and not any(each.by_model for each in installs):
             return self._install_for_user(room, plan, installs, builds)
-        self._download_for_agent(room, plan, source, [*installs, *builds])
-        self._keep_downloaded(room, plan)
+        is_complete = self._download_for_agent(room, plan, source, [*installs, *builds])
+        # A package of the project's own was installed from the user's sources, so its copy may be out of date.
+        manifests = list(filter(registry.is_manifest, plan.top.files))
+        has_local_packages = any(any(registry.local_packages(plan.top, path)) for path in manifests)
+        self._keep_downloaded(room, plan, is_useful=is_complete and not has_local_packages)
         if installs:
             self._restore(room, plan, plan.commit, [])
             self._copy_downloaded(room, plan, plan.install_key)
@@ -224,26 +232,29 @@ class WorktreeSetup:
             self._installs.copy_into(plan.install_key, installation, room.path)
         if (failure := self._download(room, plan, builds)) and not failure.command.by_model:
             return failure
-        self._keep_downloaded(room, plan)
+        self._keep_downloaded(room, plan, is_useful=False)
         return installation
 
     def _download_for_agent(
         self, room: Worktree, plan: CheckPlan, source: DownloadSource, commands: Sequence[SetupCommand]
-    ) -> None:
-        """A failure does not matter yet: the install that follows can fetch any public package by itself."""
+    ) -> bool:
+        """True if it got just what the agent's lists ask for. If not, the install may still fetch the rest."""
         if source.with_agents_lists:
             self._empty(room, plan, source.with_agents_lists)
-            if not self._download(room, plan, commands, without_code=True) or not self._sandbox.has_tokens:
-                return
+            failure = self._download(room, plan, commands, without_code=True)
+            if not failure or not self._sandbox.has_tokens:
+                return not failure
         self._empty(room, plan, source.users)
         users_key = self._resources.planner.install_key(source.users, plan.setup)
         if self._installs.get(users_key):
             self._copy_downloaded(room, plan, users_key)
+            self._copy_caches(room, users_key)
         else:
             self._download(room, plan, commands)
         if source.with_agents_lists:  # it may have failed on a package of the user's, which is now built
             room.restore(source.with_agents_lists, [*room.dependency_folders(), *self._copies.paths])
             self._download(room, plan, commands, without_code=True)
+        return False
 
     def _download(
         self, room: Worktree, plan: CheckPlan, commands: Iterable[SetupCommand], without_code: bool = False
@@ -256,7 +267,9 @@ class WorktreeSetup:
                 variables = downloads.WITHOUT_CODE if without_code or command.by_model else {}
                 if variables:  # an older uv on the user's PATH would ignore them
                     variables = {**variables, "PATH": self._search_path(room, our_tools_first=True)}
-                if (done := self.run(room, line, variables, DOWNLOAD)).code:
+                not_shared = () if command.only_dependencies else registry.SLOW_TO_LINK
+                access = PackageAccess(is_download=True, not_shared=not_shared)
+                if (done := self.run(room, line, variables, access)).code:
                     return SetupFailure(command, done)
         return None
 
@@ -266,9 +279,13 @@ class WorktreeSetup:
             plan.install_key, room.path, room.dependency_folders() if has_installs else []
         )
 
-    def _keep_downloaded(self, room: Worktree, plan: CheckPlan) -> None:
-        """pip cannot install from its cache alone. So where it needs a token, what it installed is kept."""
-        folders = room.dependency_folders() if self._sandbox.has_tokens else []
+    def _keep_downloaded(self, room: Worktree, plan: CheckPlan, is_useful: bool) -> None:
+        """With tokens the dependency folders are always kept, because pip cannot install from its cache alone."""
+        caches = [path for path in registry.SLOW_TO_LINK if is_inside(room.home / path, room.home)]
+        self._installs.take(
+            plan.install_key + _CACHES, room.home, [p for p in caches if (room.home / p).is_dir()]
+        )
+        folders = room.dependency_folders() if is_useful or self._sandbox.has_tokens else []
         kept = [path for path in folders if not set(path.split("/")) & set(registry.REINSTALLED_FOLDERS)]
         self._installs.take(plan.install_key + _DOWNLOADED, room.path, kept)
 
@@ -276,6 +293,10 @@ class WorktreeSetup:
         if downloaded := self._installs.get(key + _DOWNLOADED):
             self._installs.copy_into(key + _DOWNLOADED, downloaded, worktree.path)
             self._admit(worktree, plan)
+
+    def _copy_caches(self, worktree: Worktree, key: str) -> None:
+        if caches := self._installs.get(key + _CACHES):
+            self._installs.copy_into(key + _CACHES, caches, self._sandbox.home_for_owner(worktree.path))
 
     def _empty(self, room: Worktree, plan: CheckPlan, commit: Commit) -> None:
         self._restore(room, plan, commit, [])
@@ -316,16 +337,19 @@ class WorktreeSetup:
     ) -> processes.ProcessResult:
         """Run a command with no tokens, and with read-only links to the packages that were downloaded."""
         run = partial(self.run, worktree, command.shell)
-        installers = shell_commands.installers(command.shell, plan.top)
-        done = run(downloads.WITH_LINKED_CACHES, PackageAccess(linked=installers))
+        caches = shell_commands.package_caches(command.shell, plan.top)
+        linked = [cache for cache in caches if not cache.is_slow_to_link]
+        self._copy_caches(worktree, plan.install_key)
+        done = run(downloads.WITH_LINKED_CACHES, PackageAccess(linked=linked))
         if not done.code or done.timed_out:
             return done
         if self._sandbox.has_tokens:
             self._copy_downloaded(worktree, plan, plan.install_key)
-            from_all_caches = PackageAccess(linked=registry.home_files_in_use(plan.top.files))
+            in_use = registry.home_files_in_use(plan.top.files)
+            from_all_caches = PackageAccess(linked=[cache for each in in_use for cache in each.caches])
             again = run(downloads.WITH_LINKED_CACHES | downloads.OFFLINE, from_all_caches)
             done = processes.ProcessResult(done.code, done.output + _WITHOUT_TOKENS) if again.code else again
-        if done.code and any(each.caches for each in installers):
+        if done.code and linked:
             again = run({}, PackageAccess())  # the package manager may have had to write through a link
             return done if again.code else again
         return done

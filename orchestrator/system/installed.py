@@ -17,7 +17,7 @@ from orchestrator.core.stored import Stored
 from orchestrator.system import files
 
 _LISTING = "installed.json"
-_ALWAYS_KEPT = 3
+_ALWAYS_KEPT = 9  # three installations, each with the two entries of its download
 _IN_USE_SECONDS = 600
 # Python checks each of these against its source file, and compiling a test runner again takes seconds.
 _KEPT_CACHE = "__pycache__"

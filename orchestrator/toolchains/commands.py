@@ -8,7 +8,7 @@ from itertools import islice
 from orchestrator.toolchains import calls, python, registry, shell
 from orchestrator.toolchains.calls import ProgramCall
 from orchestrator.toolchains.files import Folder
-from orchestrator.toolchains.home_files import HomeFiles
+from orchestrator.toolchains.home_files import PackageCache
 from orchestrator.toolchains.model import CHECK_ORDER, CheckKind, SetupCommand
 
 _VERBOSITY = re.compile(r"-q+|-v+|--quiet|--verbose|--silent|-s")
@@ -111,11 +111,10 @@ def may_install(command: str, top: Folder) -> bool:
     return any(call.effect in ("setup", "unknown") for call in programs(command, top))
 
 
-def installers(command: str, top: Folder) -> list[HomeFiles]:
-    """What the package managers that it runs keep in the home folder."""
-    return [
-        call.toolchain.home for call in programs(command, top) if call.toolchain and call.effect == "setup"
-    ]
+def package_caches(command: str, top: Folder) -> list[PackageCache]:
+    """Those of the package managers that it runs."""
+    installers = (call.toolchain for call in programs(command, top) if call.effect == "setup")
+    return list(dict.fromkeys(cache for each in installers if each for cache in each.home.caches))
 
 
 def publishes_or_rewrites(command: str, top: Folder) -> bool:

@@ -16,6 +16,9 @@ class PackageCache:
     used_in_place: bool = False
     """Whether builds read packages from here. If so, a private cache always has links to the user's.
     Otherwise it has them only while set-up installs."""
+    is_slow_to_link: bool = False
+    """The tool rejects a link to a package's folder, so each file needs its own. Set-up is therefore given a small
+    copy, with what the project's builds downloaded, and links only as a last resort."""
     packages: tuple[str, ...] = ()
     """Globs for the folders in it that never change, and so need only one link each."""
     rewritten: tuple[str, ...] = ()

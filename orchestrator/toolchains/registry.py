@@ -40,6 +40,7 @@ SCRATCH = _joined(each.scratch for each in TOOLCHAINS)
 SHARED_OUTPUT_VARIABLES = _joined(each.shared_output_variables for each in TOOLCHAINS)
 FIXED_VARIABLES = {name: value for each in TOOLCHAINS for name, value in each.fixed_variables.items()}
 HOME_FILES = tuple(each.home for each in TOOLCHAINS)
+SLOW_TO_LINK = tuple(cache.path for each in HOME_FILES for cache in each.caches if cache.is_slow_to_link)
 SOUGHT_UPWARDS = _joined(each.sought_upwards.split() for each in HOME_FILES)
 SOURCE_SUFFIXES = _joined(each.suffixes for each in TOOLCHAINS)
 

@@ -10,7 +10,7 @@ import pytest
 from orchestrator.core import config
 from orchestrator.system import processes, run_folder
 from orchestrator.system.sandbox import enforcers
-from orchestrator.system.sandbox.runner import DOWNLOAD, NO_SETUP, Sandbox, SandboxedFolder
+from orchestrator.system.sandbox.runner import PackageAccess, Sandbox, SandboxedFolder
 
 
 class Machine:
@@ -51,7 +51,7 @@ class Machine:
 
     def run(self, worktree, command, setup=False):
         return self.sandbox.run(
-            command, worktree, 120, threading.Event(), access=DOWNLOAD if setup else NO_SETUP
+            command, worktree, 120, threading.Event(), access=PackageAccess(setup, is_download=setup)
         )
 
     def agent(self, worktree, *commands):

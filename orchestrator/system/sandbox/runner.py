@@ -62,13 +62,15 @@ class PackageAccess:
     """What a command gets of the user's packages, beyond reading those that builds use in place."""
 
     is_setup: bool = True
-    linked: Sequence[HomeFiles] = ()
-    """The toolchains whose private caches are made anew for it, from read-only links to the user's."""
+    linked: Sequence[PackageCache] = ()
+    """The private caches that are made anew for it, from read-only links to the user's."""
     is_download: bool = False
     """It may write to the user's caches and has their tokens, so it must run nothing that an agent wrote."""
+    not_shared: Collection[str] = ()
+    """The paths of the caches that stay private even in a download."""
 
 
-NO_SETUP, DOWNLOAD = PackageAccess(is_setup=False), PackageAccess(is_download=True)
+NO_SETUP = PackageAccess(is_setup=False)
 
 
 class Sandbox:
@@ -187,6 +189,12 @@ class Sandbox:
         home.PrivateHome(folder.home).empty()
         installed.remove(self._private_tmp(folder))
 
+    def home_for_owner(self, directory: Path) -> Path:
+        """An admitted folder's home, cleared of what its next command would clear. What is put there now stays."""
+        folder = self._folders[directory]
+        home.PrivateHome(folder.home).hand_to(folder.owner, folder.dependencies)
+        return folder.home
+
     def keep_nothing_for_next_owner(self, directory: Path) -> None:
         """Have an admitted folder's home emptied when its owner changes, even of what set-up left there."""
         home.PrivateHome(self._folders[directory].home).forget_end_of_setup()
@@ -196,7 +204,7 @@ class Sandbox:
 
     def _after_setup(self, folder: SandboxedFolder, access: PackageAccess) -> None:
         private = home.PrivateHome(folder.home)
-        private.remove_caches(cache for cache in _caches(access.linked) if not cache.used_in_place)
+        private.remove_caches(cache for cache in access.linked if not cache.used_in_place)
         # A hard link cannot be made from a read-only cache, nor with bubblewrap from another mount.
         if not self.enforcer or (access.is_download and self.enforcer.name != "bubblewrap"):
             home.copy_hard_links(folder.path)
@@ -225,9 +233,9 @@ class Sandbox:
                     if not path.is_symlink():  # another account could have planted one
                         policy.set_rule(path, WRITE)
             if access.is_download:
-                self._prepare_for_download(policy, folder, toolchains)
+                self._prepare_for_download(policy, folder, toolchains, access.not_shared)
             else:
-                self._prepare_with_own_caches(policy, folder, toolchains, _caches(access.linked))
+                self._prepare_with_own_caches(policy, folder, toolchains, access.linked)
             policy.set_rule(folder.home, WRITE)
         else:
             policy.variables |= variables.against_pushing()
@@ -267,9 +275,17 @@ class Sandbox:
         policy.private_tmp = str(self._private_tmp(folder))
 
     def _prepare_for_download(
-        self, policy: Policy, folder: SandboxedFolder, toolchains: list[HomeFiles]
+        self,
+        policy: Policy,
+        folder: SandboxedFolder,
+        toolchains: list[HomeFiles],
+        not_shared: Collection[str],
     ) -> None:
-        shared = home.shared_for_download(toolchains)
+        shared = {
+            name: path
+            for name, path in home.shared_for_download(toolchains).items()
+            if name not in not_shared
+        }
         with_tokens = {name: home.users_path(name) for name in (*home.SETTINGS, *home.LOGINS)}
         with_tokens = {name: path for name, path in with_tokens.items() if os.path.isfile(path)}
         with_tokens[home.GIT_CONFIG] = self._state / "gitconfig"
@@ -282,9 +298,13 @@ class Sandbox:
                 policy.set_rule(path, access)
 
     def _prepare_with_own_caches(
-        self, policy: Policy, folder: SandboxedFolder, toolchains: list[HomeFiles], anew: list[PackageCache]
+        self,
+        policy: Policy,
+        folder: SandboxedFolder,
+        toolchains: list[HomeFiles],
+        anew: Sequence[PackageCache],
     ) -> None:
-        caches = [*anew, *(cache for cache in _caches(toolchains) if cache.used_in_place)]
+        caches = [*anew, *(cache for each in toolchains for cache in each.caches if cache.used_in_place)]
         private = home.PrivateHome(folder.home)
         private.hand_to(folder.owner, folder.dependencies)
         private.remove_caches(anew)
@@ -294,7 +314,3 @@ class Sandbox:
         for path in (home.users_path(cache.path) for cache in caches):
             if policy.access(os.path.realpath(path)) == HIDDEN:
                 policy.set_rule(path, READ)
-
-
-def _caches(toolchains: Iterable[HomeFiles]) -> list[PackageCache]:
-    return list(dict.fromkeys(cache for toolchain in toolchains for cache in toolchain.caches))

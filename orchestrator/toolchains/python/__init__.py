@@ -310,7 +310,8 @@ TOOLCHAIN = Toolchain(
             PackageCache(
                 ".cache/uv",
                 variable="UV_CACHE_DIR",
-                packages=("archive-*/*", "sdists-*/*/src"),
+                is_slow_to_link=True,
+                packages=("sdists-*/*/src",),
                 left_out=(
                     "*.lock",
                     "*.git*",
