@@ -80,13 +80,13 @@ def test_a_copied_environment_names_its_own_tree_and_is_restored(tmp_path):
 
 def test_only_installations_that_are_long_unused_are_removed(tmp_path):
     store = InstallStore(tmp_path)
-    for number in range(6):
+    for number in range(12):
         store.take(str(number), tmp_path / "tree", [])
-    for number in range(6):
+    for number in range(12):
         os.utime(tmp_path / f"{number}/installed.json", (number, number))
     store.get("0")
     store.take("new", tmp_path / "tree", [])
-    assert sorted(os.listdir(tmp_path)) == ["0", "4", "5", "new"]
+    assert sorted(os.listdir(tmp_path)) == sorted(["0", *map(str, range(4, 12)), "new"])
 
 
 def random_edit(rng, number, outside):
