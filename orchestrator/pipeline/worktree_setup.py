@@ -336,6 +336,10 @@ class WorktreeSetup:
         self, worktree: Worktree, plan: CheckPlan, command: SetupCommand
     ) -> processes.ProcessResult:
         """Run a command with no tokens, and with read-only links to the packages that were downloaded."""
+        # uv reuses the download's build of a local package, from the user's sources, unless its manifest is newer.
+        for manifest in (worktree.path / path for path in plan.top.files if registry.is_manifest(path)):
+            if manifest.is_file() and is_inside(manifest, worktree.path):
+                manifest.touch()
         run = partial(self.run, worktree, command.shell)
         caches = shell_commands.package_caches(command.shell, plan.top)
         linked = [cache for cache in caches if not cache.is_slow_to_link]

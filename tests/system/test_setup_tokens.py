@@ -21,6 +21,7 @@ from tests.checks.projects import CheckedProject, fault
 from tests.system.test_real_tools import needs
 
 TOKEN = "made-up-Token-123"
+OWN_BACKEND = '[build-system]\nrequires = []\nbuild-backend = "own"\nbackend-path = ["."]\n'
 
 
 def tarball(files):
@@ -168,8 +169,7 @@ def backend(registry, name):
 def private_index(registry, home, monkeypatch):
     for name in ("old", "new"):
         publish(registry, name, f"{name}-1-py3-none-any.whl", wheel(name))
-    pyproject = '[build-system]\nrequires = []\nbuild-backend = "own"\nbackend-path = ["."]\n'
-    source = {"source-1/pyproject.toml": pyproject, "source-1/own.py": backend(registry, "of-source")}
+    source = {"source-1/pyproject.toml": OWN_BACKEND, "source-1/own.py": backend(registry, "of-source")}
     publish(registry, "source", "source-1.tar.gz", tarball(source))
     (home / ".netrc").write_text(f"machine 127.0.0.1 login me password {TOKEN}\n")
     for name in ("PIP_FIND_LINKS", "UV_CACHE_DIR"):
@@ -204,6 +204,29 @@ def test_no_python_build_gets_the_token_or_the_caches(
     assert state.status == "landed", fault(state)
     assert "only the user can add one" in fault(project.attempt({"requirements.txt": "old\nnew\nsource\n"}))
     assert registry.seen.keys() == {"/build"} and TOKEN not in str(registry.seen) and not spoilt_caches(home)
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        pytest.param("auto", marks=pytest.mark.slow),
+        "uv venv -q --allow-existing && uv pip install -p .venv -r requirements.txt",
+    ],
+)
+def test_a_local_package_is_checked_as_the_agent_left_it(project, registry, private_index, setup):
+    publish(registry, "pytest", "pytest-1-py3-none-any.whl", wheel("pytest"))
+    publish(registry, "pip", "pip-1-py3-none-any.whl", wheel("pip"))
+    build = (
+        "import zipfile\ndef build_wheel(folder, *_, **__):\n"
+        f"    open(folder + '/a-1-py3-none-any.whl', 'wb').write({wheel('a')!r})\n"
+        "    with zipfile.ZipFile(folder + '/a-1-py3-none-any.whl', 'a') as wheel: wheel.write('b.py')\n"
+        "    return 'a-1-py3-none-any.whl'\n"
+    )
+    files = {"requirements.txt": "./libs/a\n", ".gitignore": ".venv\n", "libs/a/b.py": ""}
+    files |= {"libs/a/pyproject.toml": OWN_BACKEND, "libs/a/own.py": build}
+    baseline = project.begin(files, setup=setup, verify="python -c 'import b'")
+    assert baseline.outcome == "passed", baseline.output
+    assert "ZeroDivisionError" in fault(project.attempt({"libs/a/b.py": "1 / 0\n"}))
 
 
 def test_of_a_scouts_commands_only_plain_installs_get_the_token(project, registry, private_index, home):
