@@ -440,11 +440,11 @@ def _wait_for_reply(project: Project, request: UserRequest) -> CommandResult:
 
 def _open(project: Project, opener: "Opener", tell: Tell) -> Project:
     from orchestrator.pipeline.cycle import writing
-    from orchestrator.pipeline.phases import start
+    from orchestrator.pipeline.first_commit import ensure_repository
     from orchestrator.system import config_file
 
     config_file.load(project)  # a faulty config stops us before anything is opened
-    project = start.ensure_repository(project)
+    project = ensure_repository(project)
     with writing(project, tell) as cycle, cycle.transaction():
         opener(cycle)
     return project
@@ -466,9 +466,9 @@ def _with_repository(project: Project) -> Project:
     """A handoff that we did not write may lie in a folder that has no git yet."""
     if handoffs.recorded(project) or not handoffs.in_flight(project):
         return project
-    from orchestrator.pipeline.phases import start
+    from orchestrator.pipeline.first_commit import ensure_repository
 
-    return start.ensure_repository(project)
+    return ensure_repository(project)
 
 
 def _make_run(cycle: "Cycle", options: "RunOptions", caller: Caller) -> "Run":

@@ -13,7 +13,7 @@ from orchestrator.core.errors import OrchestrateError
 from orchestrator.opencode import binary
 from orchestrator.pipeline.checks import doctor as check_doctor
 from orchestrator.pipeline.cycle import make_folder
-from orchestrator.pipeline.phases import start
+from orchestrator.pipeline.first_commit import has_first_commit
 from orchestrator.system import app_folders, config_file, files
 from orchestrator.system.git.repository import Repository
 from orchestrator.system.journal import Journal
@@ -29,7 +29,7 @@ def examine(
 
     def git() -> str:
         repository = Repository(project.root)
-        start.has_first_commit(project)
+        has_first_commit(project)
         remark = "; no identity is set, so commits will be by `orchestrate`" if repository.identity else ""
         return ".".join(map(str, repository.version())) + remark
 

@@ -8,52 +8,22 @@ from typing import Any
 
 from orchestrator.core import advice, events, guidance, phases
 from orchestrator.core.advice import Command
-from orchestrator.core.errors import Misconfigured, Refused
+from orchestrator.core.errors import Refused
 from orchestrator.core.handoff import Handoff
 from orchestrator.core.tasks import Task, TaskMember
 from orchestrator.core.text import one_line
 from orchestrator.core.work import Commands
-from orchestrator.opencode import sessions, user_config
+from orchestrator.opencode import sessions
 from orchestrator.pipeline import documents
 from orchestrator.pipeline.cycle import Cycle, display_path, new_cycle_id
 from orchestrator.pipeline.phases import takeover
 from orchestrator.plans import checks, importing, reader
 from orchestrator.plans.batches import batches, is_chain_by_default
 from orchestrator.system import files, handoffs
-from orchestrator.system.git.repository import Repository
 from orchestrator.system.plan_files import read_plan
-from orchestrator.system.project import Project, locate
 
 Opener = Callable[[Cycle], None]
 """Opens a cycle. The input is checked before an opener is made, so that a mistake leaves nothing behind."""
-
-
-def ensure_repository(project: Project) -> Project:
-    """Give an empty folder git and a first commit."""
-    if has_first_commit(project):
-        return project
-    repository = Repository(project.root) if project.git_dir else Repository.create(project.root)
-    repository.first_commit()
-    return Project(project.root, locate(project.root).git_dir, project.cycle)
-
-
-def has_first_commit(project: Project) -> bool:
-    """True for a commit, False for an empty folder. Notes, a plan and dot files still count as empty."""
-    repository = Repository(project.root)
-    repository.require_recent_git()
-    repository.require_no_git_crypt()
-    if project.git_dir and repository.resolve("HEAD"):
-        return True
-    not_code = (".md", ".markdown", ".txt", "-lock.json", "prd.json", "LICENSE", *user_config.FILE_NAMES)
-    if code := [
-        name for name in os.listdir(project.root) if not name.startswith(".") and not name.endswith(not_code)
-    ]:
-        raise Misconfigured(
-            f"{project.root} holds files ({one_line(', '.join(sorted(code)), 80)}) but no commit, and agents start "
-            f"from a commit. Run `{'' if project.git_dir else 'git init && '}git add -A && git commit -m Start`, "
-            "then try again."
-        )
-    return False
 
 
 def from_idea(idea: str, issue: str | None = None) -> Opener:
