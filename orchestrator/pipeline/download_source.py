@@ -19,7 +19,7 @@ class DownloadSource(NamedTuple):
 def of(repository: Repository, commit: Commit) -> DownloadSource:
     users = repository.resolve("HEAD") or repository.checkpoint(repository.empty_tree(), None)
     before, after = repository.files(users.tree), repository.files(commit.tree)
-    changed = {path for path, _ in before.items() ^ after.items()}
+    changed = repository.changed_paths(users.tree, commit.tree)
     if all(path.endswith(".md") for path in changed):  # our spec and plan
         return DownloadSource(commit)
     lists = {path: after.get(path) for path in changed if downloads.rules_for(path)}

@@ -108,10 +108,8 @@ class _Projects:
         self._ci_installs = ci_installs
         self._top = tree.folder("")
         self._hook_versions = hooks.pinned_versions(self._top)
-        self._tests = [
-            path for path in tree.paths if registry.is_test(path) and not re.search(_FOREIGN, path)
-        ]
-        manifests = [path for path in tree.paths if registry.is_manifest(path)]
+        self._tests = [path for path in filter(registry.is_test, tree.paths) if not re.search(_FOREIGN, path)]
+        manifests = list(filter(registry.is_manifest, tree.paths))
         self._manifest_folders = {posixpath.dirname(path) for path in manifests}
         self._found = {each.name: self._projects_of(each, manifests) for each in registry.TOOLCHAINS}
 

@@ -3,10 +3,11 @@
 import bisect
 import json
 import posixpath
+import re
 import tomllib
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 
@@ -78,6 +79,10 @@ class Folder:
     def names(self) -> list[str]:
         """The files directly in the folder."""
         return [name for name in self.files if "/" not in name]
+
+    def matching(self, pattern: str) -> list[str]:
+        """Those of `files` that match a regular expression whole."""
+        return list(filter(_remembering_matcher(pattern), self.files))
 
     def join(self, name: str) -> str:
         """The path of `name` from the top of the repository."""
@@ -152,6 +157,12 @@ def json_with_old_keys(keys: Collection[str], old: str, new: str) -> str:
     kept = {key: value for key, value in parse_mapping(old, json.loads).items() if key in keys}
     rest = {key: value for key, value in parse_mapping(new, json.loads).items() if key not in keys}
     return json.dumps(rest | kept)
+
+
+@cache
+def _remembering_matcher(pattern: str) -> Callable[[str], object]:
+    """Each commit of a run is searched, and they have nearly the same paths."""
+    return cache(re.compile(pattern).fullmatch)
 
 
 def _load_yaml(text: str) -> Any:

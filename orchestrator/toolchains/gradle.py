@@ -32,7 +32,7 @@ def _project(folder: Folder, ci_installs: Sequence[Words]) -> Subproject:
     if top != folder or folder.path.endswith("buildSrc"):
         return Subproject(workspace=top)
     program = "sh ./gradlew" if folder.has("gradlew") else "gradle"
-    task = "check" if any(re.search(r"(^|/)src/\w*[tT]est/", name) for name in folder.files) else "assemble"
+    task = "check" if folder.matching(r"(.*/)?src/\w*[tT]est/.*") else "assemble"
     origin = folder.first("build.gradle", "build.gradle.kts", *_SETTINGS) or ""
     # Only set-up has the user's cache and logins. Whatever this misses, the build fetches by itself.
     fetch = SetupCommand(folder.path, f"({program} --no-daemon --quiet dependencies || true)")

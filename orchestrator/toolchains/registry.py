@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 
 from orchestrator.toolchains import cmake, dotnet, generic, go, gradle, maven, node, php, python, ruby, rust
 from orchestrator.toolchains.files import Folder
@@ -120,6 +120,11 @@ def dependency_folders_beside(paths: Iterable[str]) -> list[str]:
 
 def home_files_in_use(paths: Collection[str]) -> list[HomeFiles]:
     """What the toolchains that a tree uses keep in the home folder."""
+    return _home_files_in_use(tuple(paths))
+
+
+@lru_cache(maxsize=16)  # every sandboxed command asks
+def _home_files_in_use(paths: tuple[str, ...]) -> list[HomeFiles]:
     manifests = list(filter(is_manifest, paths))
     return [
         each.home

@@ -45,9 +45,9 @@ _RSPEC_OUTCOMES: dict[str, Outcome] = {"passed": "passed", "pending": "skipped"}
 def _project(folder: Folder, ci_installs: Sequence[Words]) -> Subproject:
     origin = folder.first("Gemfile", "Rakefile") or ""
     checks = []
-    if any(re.fullmatch(r"spec/.*_spec\.rb", name) for name in folder.files):
+    if folder.matching(r"spec/.*_spec\.rb"):
         checks.append(("rspec", origin))
-    if any(re.fullmatch(r"test/(.*_test|(.*/)?test_.*)\.rb", name) for name in folder.files):
+    if folder.matching(r"test/(.*_test|(.*/)?test_.*)\.rb"):
         has_task = re.search(r"TestTask|task\W+test\b", folder.text("Rakefile"))
         rails = "ruby bin/rails test" if folder.has("bin/rails") else ""
         checks.append((rails or ("rake test" if has_task else _RUN_MINITEST), origin))

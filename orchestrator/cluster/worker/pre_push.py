@@ -12,10 +12,9 @@ def mask_secrets(repository: Repository, mask: Masker, outcome: Edited) -> Edite
     work = outcome.work
     if not mask:
         return outcome
-    before, after = repository.files(work.base.tree), repository.files(work.head.tree)
 
     clean = {}
-    for path, (mode, blob) in after.items() - before.items():
+    for path, (mode, blob) in repository.written_files(work.base.tree, work.head.tree).items():
         text = "" if mode == SUBMODULE else transport.blob(repository, blob)
         if is_in_lfs := lfs.is_pointer(text):
             text = lfs.content_of(repository, text)

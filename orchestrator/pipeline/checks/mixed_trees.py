@@ -30,7 +30,7 @@ class MixedTrees:
         self._work = work
         self._base_plan = base_plan
         self._old, self._new = repository.files(work.base.tree), repository.files(work.head.tree)
-        self.changed = sorted({path for path, _ in self._old.items() ^ self._new.items()})
+        self.changed = sorted(repository.changed_paths(work.base.tree, work.head.tree))
 
     @property
     def changes_settings(self) -> bool:
@@ -55,8 +55,8 @@ class MixedTrees:
 
     def tests_changed_since(self, attempt: Work) -> tuple[list[str], list[str]]:
         """Of the test files that an earlier try wrote: those that now differ, and those that are gone."""
-        before, tried = (self._repository.files(each.tree) for each in (attempt.base, attempt.head))
-        own = (path for path, _ in tried.items() - before.items() if registry.may_hold_tests(path))
+        tried = self._repository.written_files(attempt.base.tree, attempt.head.tree)
+        own = filter(registry.may_hold_tests, tried)
         changed = sorted(path for path in own if self._new.get(path) != tried[path])
         return changed, [path for path in changed if path not in self._new and registry.has_test_name(path)]
 

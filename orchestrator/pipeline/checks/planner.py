@@ -1,6 +1,7 @@
 """Work out what to install and to run on one tree, from the stated commands and from detection."""
 
 import hashlib
+import threading
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -62,7 +63,12 @@ class CheckPlanner:
         self._text = lru_cache(maxsize=1024)(repository.read_blob)
         self.top = lru_cache(maxsize=8)(self._top)
         self._detect = lru_cache(maxsize=32)(self._detect_anew)
-        self.plan = lru_cache(maxsize=8)(self._plan)
+        self._plans = lru_cache(maxsize=8)(self._plan)
+        self._planning = threading.Lock()
+
+    def plan(self, commit: Commit, stated: Commands) -> CheckPlan:
+        with self._planning:  # threads often ask for the same plan at once, and one is enough to make it
+            return self._plans(commit, stated)
 
     def _top(self, tree: str) -> Folder:
         entries = self._repository.files(tree)

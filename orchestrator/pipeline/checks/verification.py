@@ -86,9 +86,8 @@ def _quickly(repository: Repository, runner: CheckRunner, step: Verify) -> Check
 
 def _links_leaving_the_tree(repository: Repository, work: Work) -> list[tuple[str, str]]:
     """Each link that the work adds to something outside the repository, with its target."""
-    changed = repository.files(work.head.tree).items() - repository.files(work.base.tree).items()
     found = []
-    for path, (mode, blob) in sorted(changed):
+    for path, (mode, blob) in repository.written_files(work.base.tree, work.head.tree).items():
         if mode == LINK:
             target = repository.read_blob(blob).rstrip("\n")
             resolved = posixpath.normpath(posixpath.join(posixpath.dirname(path), target))
@@ -122,8 +121,9 @@ def _is_cured_by_another_fix(repository: Repository, runner: CheckRunner, step: 
     start, own = step.before_other_fixes, step.own_work
     if not start or not own or start.tree == step.work.base.tree:
         return False
-    before, after = repository.files(own.base.tree), repository.files(own.without_ticks().head.tree)
-    tests = [path for path, _ in after.items() - before.items() if registry.is_for_tests(path)]
+    before = repository.files(own.base.tree)
+    after = repository.written_files(own.base.tree, own.without_ticks().head.tree)
+    tests = list(filter(registry.is_for_tests, after))
 
     def on_old_code(versions: Mapping[str, Entry]) -> Check:
         tree = repository.with_files(start.tree, {path: versions.get(path) for path in tests})

@@ -195,7 +195,7 @@ def _undo_other_edits(
     """The changes that revert a resolver's edits to files that had no conflict. `saved` gets those edits."""
     repository = context.repository
     before, after = repository.files(start), repository.files(tree)
-    others = {path for path, _ in before.items() ^ after.items()}.difference(conflicted)
+    others = repository.changed_paths(start, tree).difference(conflicted)
     for path in others:
         if path in after:
             saved["not-in-conflict", path] = saving.masked(repository, after[path], context.mask)

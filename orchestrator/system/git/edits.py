@@ -83,7 +83,7 @@ def read(
 def large_text_files(worktree: Worktree, base: Commit, tree: str) -> list[str]:
     """The changed files that a diff would have shown, were they not so large."""
     repository, found = worktree.repository, []
-    for path, (_, blob) in repository.files(tree).items() - repository.files(base.tree).items():
+    for path, (_, blob) in repository.written_files(base.tree, tree).items():
         about = _lstat(worktree.path, path)
         if not about or about.st_size <= LARGEST_TEXT or not stat.S_ISREG(about.st_mode):
             continue

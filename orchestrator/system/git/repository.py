@@ -28,6 +28,7 @@ _DIFF = ("-c", f"core.bigFileThreshold={LARGEST_TEXT}", "diff-tree", *_DIFF_OPTI
 LINK, SUBMODULE = "120000", "160000"
 Entry = tuple[str, str]
 """A file's mode and object id."""
+_TREE_ENTRY = re.compile(r"(\d+) \w+ (\w+)\t([^\0]+)\0")
 _US = {"NAME": "orchestrate", "EMAIL": "orchestrate@localhost"}
 _OUR_IDENTITY = {f"GIT_{who}_{what}": value for who in ("AUTHOR", "COMMITTER") for what, value in _US.items()}
 # A fixed date makes a checkpoint's id depend on its content alone, so a repeated step repeats its ids.
@@ -248,10 +249,17 @@ class Repository:
 
     def _files(self, tree: str) -> dict[str, Entry]:
         """Mode and object id by path."""
-        entries = (
-            entry.split("\t", 1) for entry in self.git("ls-tree", "-r", "-z", tree).split("\0") if entry
-        )
-        return {path: (about[:6], about.rpartition(" ")[2]) for about, path in entries}
+        listed = _TREE_ENTRY.findall(self.git("ls-tree", "-r", "-z", tree))
+        return {path: (mode, blob) for mode, blob, path in listed}
+
+    def written_files(self, old: str, new: str) -> dict[str, Entry]:
+        """The files that the tree `new` adds or changes, in git's order."""
+        before = self.files(old)
+        return {path: entry for path, entry in self.files(new).items() if before.get(path) != entry}
+
+    def changed_paths(self, old: str, new: str) -> set[str]:
+        """The files that the tree `new` adds, changes or deletes."""
+        return self.written_files(old, new).keys() | (self.files(old).keys() - self.files(new).keys())
 
     def read(self, tree: str, path: str) -> str:
         return _readable(self.git("cat-file", "blob", f"{tree}:{path}"))

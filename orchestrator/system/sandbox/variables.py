@@ -53,7 +53,11 @@ def move_home(
     variables: dict[str, str], private_home: Path, temp: Path, folder: Path, tracked: Collection[str]
 ) -> None:
     """Make the tools look in the private home for all that they would keep in the user's."""
-    cache_variables = {cache.variable for cache in home.CACHES if cache.no_variable_with not in tracked}
+    cache_variables = {
+        cache.variable
+        for cache in home.CACHES
+        if not cache.no_variable_with or cache.no_variable_with not in tracked
+    }
     for relative, variable in home.MOVED_BY.items():
         spellings = [name for name in variables if name.lower() == variable.lower()]
         for name in spellings:

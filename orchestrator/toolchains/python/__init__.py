@@ -153,7 +153,7 @@ def _standard_tests(folder: Folder, ci_installs: Sequence[Words]) -> Iterator[tu
 
 def _needs_collected_files(folder: Folder) -> bool:
     """With such a storage, no Django page renders until then. With a remote one, collecting would upload them."""
-    settings = "".join(folder.text(name) for name in folder.files if re.search(r"settings.*\.py$", name))
+    settings = "".join(map(folder.text, folder.matching(r".*settings.*\.py")))
     return "ManifestStaticFilesStorage" in settings and "storages.backends" not in settings
 
 

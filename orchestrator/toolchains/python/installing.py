@@ -46,12 +46,12 @@ def workspace_of(folder: Folder) -> Folder:
 
 
 def test_files(folder: Folder) -> list[str]:
-    return [name for name in folder.files if re.search(r"(^|/)(test_[^/]*|[^/]*_test|tests?)\.py$", name)]
+    return folder.matching(r"(.*/)?(test_[^/]*|[^/]*_test|tests?)\.py")
 
 
 def nested_projects(folder: Folder) -> list[str]:
     """Folders inside this one with a manifest and tests of their own."""
-    manifests = (name for name in folder.files if name.endswith((f"/{_PYPROJECT}", "/setup.py")))
+    manifests = folder.matching(r".*/(pyproject\.toml|setup\.py)")
     paths = sorted({posixpath.dirname(name) for name in manifests})
     is_project = (
         path for path in paths if not folder.at(path).has("__init__.py") and not path.startswith("test")
@@ -61,9 +61,9 @@ def nested_projects(folder: Folder) -> list[str]:
 
 def source_folders(folder: Folder) -> list[str]:
     """Where the project's own code is, as arguments for a linter."""
-    if any(name.startswith("src/") and name.endswith(".py") for name in folder.files):
+    if folder.matching(r"src/.*\.py"):
         return ["src"]
-    packages = [name.partition("/")[0] for name in folder.files if re.fullmatch(r"\w+/__init__\.py", name)]
+    packages = [name.partition("/")[0] for name in folder.matching(r"\w+/__init__\.py")]
     modules = [
         name for name in folder.names if re.fullmatch(r"(?!setup\.|conftest\.|test|noxfile)\w+\.py", name)
     ]
@@ -147,7 +147,7 @@ def _requirement_files(folder: Folder, requested: Sequence[Words]) -> list[str]:
     found = [
         posixpath.normpath(name) for name in named if folder.has(name) and not re.search(r"\bdocs?\b", name)
     ]
-    usual = [name for name in folder.files if re.fullmatch(_REQUIREMENTS, name)]
+    usual = folder.matching(_REQUIREMENTS)
     has_base_only = set(found) <= {"requirements.txt"}
     return list(dict.fromkeys(found + usual if has_base_only else found))
 
