@@ -7,7 +7,7 @@ from orchestrator.core import commit_messages
 from orchestrator.core.commit_messages import ChangeType
 from orchestrator.core.text import clip, printable
 from orchestrator.core.work import OUTPUT_LIMIT, Commands, Commit, Finding, critical
-from orchestrator.pipeline.worktree_setup import WorktreeSetup
+from orchestrator.pipeline.setup.worktrees import WorktreeSetup
 from orchestrator.system import files
 from orchestrator.system.git import edits, hooks
 from orchestrator.system.git.repository import Repository

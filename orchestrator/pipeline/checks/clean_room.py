@@ -11,7 +11,8 @@ from orchestrator.pipeline.checks import evidence
 from orchestrator.pipeline.checks.evidence import CheckRun, TreeRun
 from orchestrator.pipeline.checks.planner import CheckPlan, CheckPlanner
 from orchestrator.pipeline.checks.turns import Turns
-from orchestrator.pipeline.worktree_setup import SetupFailure, WorktreeSetup
+from orchestrator.pipeline.setup.installer import SetupFailure
+from orchestrator.pipeline.setup.worktrees import WorktreeSetup
 from orchestrator.system import files
 from orchestrator.system.git.worktree import Worktree
 from orchestrator.toolchains import results

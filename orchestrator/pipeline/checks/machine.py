@@ -8,7 +8,9 @@ from orchestrator.pipeline.checks.clean_room import CleanRoom
 from orchestrator.pipeline.checks.planner import CheckPlanner
 from orchestrator.pipeline.checks.runner import CheckRunner, EvidenceStore
 from orchestrator.pipeline.checks.turns import Turns
-from orchestrator.pipeline.worktree_setup import SetupResources, WorktreeSetup
+from orchestrator.pipeline.setup.installer import InstallAttempts, Installer
+from orchestrator.pipeline.setup.shell import WorktreeShell
+from orchestrator.pipeline.setup.worktrees import WorktreeSetup
 from orchestrator.system import host
 from orchestrator.system.copies import Copies
 from orchestrator.system.git.repository import Repository
@@ -30,22 +32,25 @@ class CheckMachine:
         config: Config,
     ) -> None:
         self._planner = CheckPlanner(repository)
-        self._resources = SetupResources(
-            repository,
-            pool,
-            sandbox,
-            copies,
-            self._planner,
-            InstallStore(pool.store / "installed"),
-            host.uv_folder(run_folder),
-            config.limits.test_seconds,
-        )
+        self._repository = repository
+        self._pool = pool
+        self._sandbox = sandbox
+        self._copies = copies
+        self._installs = InstallStore(pool.store / "installed")
+        self._install_attempts = InstallAttempts()
+        self._tools_folder = host.uv_folder(run_folder)
+        self._time_limit = config.limits.test_seconds
         self._turns = Turns()
         self._evidence = EvidenceStore(pool.store / "evidence")
 
     def worktrees(self, stop: threading.Event) -> WorktreeSetup:
         """`stop` interrupts its commands. Likewise for `runner`."""
-        return WorktreeSetup(self._resources, stop)
+        repository, sandbox, copies = self._repository, self._sandbox, self._copies
+        shell = WorktreeShell(repository, sandbox, copies, self._tools_folder, self._time_limit, stop)
+        installer = Installer(
+            repository, self._planner, sandbox, self._installs, self._install_attempts, shell
+        )
+        return WorktreeSetup(self._pool, self._planner, sandbox, copies, shell, installer)
 
     def runner(self, stop: threading.Event) -> CheckRunner:
         room = CleanRoom(self.worktrees(stop), self._planner, self._turns)

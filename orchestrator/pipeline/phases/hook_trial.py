@@ -9,7 +9,7 @@ from orchestrator.core.work import Commands, Commit
 from orchestrator.pipeline import commit_hooks
 from orchestrator.pipeline.commit_hooks import ProposedCommit
 from orchestrator.pipeline.run import Run
-from orchestrator.pipeline.worktree_setup import WorktreeSetup
+from orchestrator.pipeline.setup.worktrees import WorktreeSetup
 from orchestrator.system.git import hooks
 from orchestrator.system.git.repository import Repository
 

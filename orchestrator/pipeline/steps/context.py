@@ -17,8 +17,8 @@ from orchestrator.core.work import Commit
 from orchestrator.opencode.api import AllowedPaths
 from orchestrator.pipeline.checks.runner import CheckRunner
 from orchestrator.pipeline.jobs import Job
+from orchestrator.pipeline.setup.worktrees import WorktreeSetup
 from orchestrator.pipeline.skill_chooser import SkillChooser
-from orchestrator.pipeline.worktree_setup import WorktreeSetup
 from orchestrator.skills.skill import Skill
 from orchestrator.system.git.repository import Repository
 from orchestrator.system.git.worktree import Worktree
