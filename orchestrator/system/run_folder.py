@@ -18,7 +18,7 @@ from pathlib import Path
 
 from orchestrator.system import installed, processes
 
-_PREFIX = "skillful-run-"
+_PREFIX = "skillful-tmp-"
 # A socket's path has room for about 100 bytes, and the TMPDIR that macOS sets takes 57 of them.
 _LONGEST_TEMP_PATH = 24
 # A git command that is just ending may add a file meanwhile. `rm` cannot empty a read-only folder, such as Go's.
