@@ -8,7 +8,7 @@ from orchestrator.pipeline.checks.clean_room import CleanRoom
 from orchestrator.pipeline.checks.planner import CheckPlanner
 from orchestrator.pipeline.checks.runner import CheckRunner, EvidenceStore
 from orchestrator.pipeline.checks.turns import Turns
-from orchestrator.pipeline.setup.installer import InstallAttempts, Installer
+from orchestrator.pipeline.setup.installer import DependencyInstaller, InstallAttempts
 from orchestrator.pipeline.setup.shell import WorktreeShell
 from orchestrator.pipeline.setup.worktrees import WorktreeSetup
 from orchestrator.system import host
@@ -47,7 +47,7 @@ class CheckMachine:
         """`stop` interrupts its commands. Likewise for `runner`."""
         repository, sandbox, copies = self._repository, self._sandbox, self._copies
         shell = WorktreeShell(repository, sandbox, copies, self._tools_folder, self._time_limit, stop)
-        installer = Installer(
+        installer = DependencyInstaller(
             repository, self._planner, sandbox, self._installs, self._install_attempts, shell
         )
         return WorktreeSetup(self._pool, self._planner, sandbox, copies, shell, installer)

@@ -54,7 +54,7 @@ class InstallAttempts:
     """When the last install failed. Those who were waiting for it do not each try it again."""
 
 
-class Installer:
+class DependencyInstaller:
     """Runs the set-up commands of a plan of checks."""
 
     def __init__(

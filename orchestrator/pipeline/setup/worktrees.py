@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 
 from orchestrator.core.work import Commands, Commit
 from orchestrator.pipeline.checks.planner import CheckPlan, CheckPlanner
-from orchestrator.pipeline.setup.installer import Installer, SetupFailure
+from orchestrator.pipeline.setup.installer import DependencyInstaller, SetupFailure
 from orchestrator.pipeline.setup.shell import WorktreeShell
 from orchestrator.system import installed
 from orchestrator.system.copies import Copies
@@ -27,7 +27,7 @@ class WorktreeSetup:
         sandbox: Sandbox,
         copies: Copies,
         shell: WorktreeShell,
-        installer: Installer,
+        installer: DependencyInstaller,
     ) -> None:
         self.mask = copies.mask
         self.run = shell.run
