@@ -112,7 +112,7 @@ def _exit_with(error: OrchestrateError) -> None:
 
     message = Wording(selected_cycle()).message(error.cause, error.advice)
     # A question is the command's result, so it goes where results go.
-    click.echo(printable(message), err=not isinstance(error, Waiting))
+    click.echo(printable(message), err=error.exit_code != Waiting.exit_code)
     sys.exit(error.exit_code)
 
 

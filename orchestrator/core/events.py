@@ -64,6 +64,12 @@ class Question(Stored):
     following: "tuple[Question, ...]" = ()
     """The questions that were asked together with this one. Answering it opens the first of them."""
 
+    @property
+    def headline(self) -> str:
+        """The question in one line. An approval or a finish question shows its subject first, and asks last."""
+        lines = self.text.strip().split("\n")
+        return lines[-1] if self.kind in ("approval", "finish") else lines[0]
+
 
 class Asked(Tagged, tag="asked"):
     """A question was put to the user."""

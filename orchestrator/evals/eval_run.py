@@ -38,6 +38,17 @@ class _EvalWording(Wording):
         return "the command again"
 
 
+class EvalStopped(OrchestrateError):
+    """An error that ended an eval run, with its advice worded for the `eval` commands."""
+
+    def __init__(self, error: OrchestrateError) -> None:
+        message = _EvalWording().message(error.cause, error.advice)
+        if option := _OPTION_FOR_ERROR.get(error.kind):
+            message += f" {option} overrides the config."
+        super().__init__(message)
+        self.kind, self.exit_code = error.kind, error.exit_code
+
+
 @dataclass(frozen=True)
 class EvalOptions:
     """The options that all `eval` commands which call a model have in common."""
@@ -175,10 +186,7 @@ def opened(
                     options.tell(line)
                 yield eval_run
         except OrchestrateError as error:
-            error.cause, error.advice = _EvalWording().message(error.cause, error.advice), None
-            if option := _OPTION_FOR_ERROR.get(error.kind):
-                error.cause += f" {option} overrides the config."
-            raise
+            raise EvalStopped(error) from error
         options.tell(f"Spent: {eval_run.spent.tokens:,} tokens, {eval_run.spent.price}.")
         if eval_run.failed:
             options.tell(

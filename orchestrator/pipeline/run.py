@@ -157,8 +157,7 @@ class Run(ExitStack):
             question.kind == "approval" and self._is_designing_an_issue()
         )
         if self.options.yes and question.recommended and not needs_person:
-            asked = question.text.split("\n")[-1 if question.kind == "approval" else 0]
-            self.user.tell(f"{asked} → {question.recommended} (--yes)")
+            self.user.tell(f"{question.headline} → {question.recommended} (--yes)")
             return question.recommended, True
         if (text := self.user.ask(question, self.restart_if_steered)) is None:
             raise Waiting(f"{guidance.with_recommendation(question)}\n", guidance.how_to_answer(question))

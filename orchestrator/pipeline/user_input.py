@@ -23,7 +23,7 @@ def normalized_answer(question: Question, text: str) -> str:
     if question.choices and len(matches) != 1:
         raise Refused(f"Answer with one of: {', '.join(question.choices)}.")
     if question.form and not re.fullmatch(question.form, text, re.IGNORECASE):
-        raise Refused(f"That is no answer to the question. {question.text.splitlines()[-1]}")
+        raise Refused(f"That does not answer the question.\n{question.text}")
     return matches[0] if matches else text
 
 

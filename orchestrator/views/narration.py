@@ -73,9 +73,7 @@ def about_the_cycle(history: History, entry: Entry) -> str | None:
         case events.Moved():
             return f"State: {event.state}"
         case events.Asked(question=question):
-            # An approval or a finish question shows what it is about first, and asks last.
-            line = question.text.strip().split("\n")[-1 if question.kind in ("approval", "finish") else 0]
-            return f"Asked: {line}"
+            return f"Asked: {question.headline}"
         case events.Answered():
             return f"{'--yes' if event.automatic else 'You'} answered: {event.text}"
         case events.SpecApproved():

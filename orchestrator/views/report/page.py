@@ -129,7 +129,7 @@ def _news(history: History, live: LiveState | None) -> list[str]:
     question = history.require_cycle().question
     if question and question.kind == "finish" and news == [question.text]:
         # The rest of the question sums the cycle up, which the page does too.
-        return question.text.strip().split("\n")[-1:]
+        return [question.headline]
     if live and live.pending:
         return [text for text in news if live.pending.text not in text]  # the form has the question
     return [*news, live.last_lines] if live and live.last_lines else news
