@@ -8,6 +8,7 @@ import click
 from orchestrator.chat import bootstrap, plugins
 from orchestrator.chat.install import PluginFiles
 from orchestrator.cli.output import say
+from orchestrator.opencode import binary
 
 _scope = click.option(
     "--global/--project", "user", default=True, help="For all projects (the default), or for this one."
@@ -35,7 +36,8 @@ def install(user: bool, skill_tools: bool | None, eval_tools: bool | None) -> No
             say(line)
     for warning in plugins.clash_warnings(Path.cwd(), installation.settings()["eval_tools"]):
         say(f"Warning: {warning}")
-    say('Restart OpenCode. Then say "let\'s build …" or "where were we?", or type /orchestrate.')
+    say(f"Start or restart OpenCode with `{binary.user_command()}`.")
+    say('Then say "let\'s build …" or "where were we?", or type /orchestrate.')
 
 
 @click.command()

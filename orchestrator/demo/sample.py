@@ -100,6 +100,7 @@ def staged(folder: Path) -> Iterator[None]:
         config = {
             "models": {"ladder": [f"{PROVIDER}/small", f"{PROVIDER}/large"]},
             "setup": "none",
+            "verify": VERIFY,  # detection would choose pytest, which the user may not have
             "search_skills": False,
         }
         files.write_text(folder / ".skillful/config.yaml", json.dumps(config, indent=2) + "\n")

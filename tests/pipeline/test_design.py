@@ -31,7 +31,10 @@ def turns(world):
 
 
 @pytest.mark.both_majors(slow_on="1")
-def test_the_demo_goes_through_all_six_states(model, cli, tmp_path):
+def test_the_demo_goes_through_all_six_states(model, cli, tmp_path, monkeypatch):
+    (tmp_path / "no-pytest").mkdir()
+    (tmp_path / "no-pytest/pytest.py").write_text("raise SystemExit('No module named pytest')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "no-pytest"))
     done = cli("demo", "--folder", tmp_path / "demo")
 
     assert done.returncode == 0, done.stdout + done.stderr
