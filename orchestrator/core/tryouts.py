@@ -16,6 +16,7 @@ RequirementStatus = Literal["tried", "failed", "untested"]
 _CHANGE_OF_FOLDER = re.compile(r"\Acd \S+ && ")
 _END_OF_FIRST_COMMAND = re.compile(r" ?(;|&|\||2>&1)")
 _FAILURES_SHOWN = 3
+_NAMES_SHOWN = 20
 
 
 def run_of(claimed: str, seen: Sequence[CommandRun]) -> CommandRun | None:
@@ -85,7 +86,12 @@ def describe(result: TriedOut) -> str:
         wanted: [name for name, status in found.items() if status == wanted]
         for wanted in ("failed", "untested", "tried")
     }
-    return "; ".join(f"{', '.join(names)} {status}" for status, names in groups.items() if names)
+    return "; ".join(f"{_listed(names)} {status}" for status, names in groups.items() if names)
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
 def failed_and_not_tried_again(review: BranchReview | None) -> list[str]:

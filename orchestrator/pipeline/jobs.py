@@ -44,6 +44,8 @@ class CycleContext(Stored):
     spec: str = ""
     plan: str = ""
     task_titles: tuple[str, ...] = ()
+    task_ids: tuple[str, ...] = ()
+    """Those that deliver something to try, unlike a merge or a revert."""
     minor_findings: tuple[str, ...] = ()
 
 

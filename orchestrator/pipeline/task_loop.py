@@ -180,10 +180,13 @@ class TaskLoop:
             context = context.replace(briefing=told)
         if isinstance(step, steps.Judge) or (state is None and isinstance(step, AgentStep)):
             members = (member for each in progress.tasks.values() for member in each.task.members)
+            landed = (each.task for each in progress.tasks.values() if each.status == "landed")
+            delivering = (task for task in landed if not task.starts_without_agent)
             documents_in_full = {
                 "spec": self._spec,
                 "plan": documents.plan_text(progress),
                 "task_titles": tuple(f"{member.id}: {member.title}" for member in members),
+                "task_ids": tuple(member.id for task in delivering for member in task.members),
                 "minor_findings": briefing.minor_findings(progress),
             }
             context = context.replace(**documents_in_full)

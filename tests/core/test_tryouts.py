@@ -68,6 +68,19 @@ def test_every_requirement_gets_a_status_and_one_failure_outweighs_passes():
     assert [finding.detail for finding in tryouts.findings_of(result)] == ["$ b\nfrom b"]
 
 
+def test_with_no_spec_each_task_gets_a_status():
+    labels = ("task 1: adding", "2", "Task 12")
+    reported = [ReportedTry(requirement=label, command="a", result="pass") for label in labels]
+    seen = [CommandRun(command="a", output="")]
+
+    def described(expected):
+        return tryouts.describe(TriedOut(tried=tuple(confirmed(reported, seen, expected))))
+
+    assert described(["Task 1", "Task 2", "Task +1"]) == "Task +1 untested; Task 1, Task 2, Task 12 tried"
+    assert described(["R1"]).startswith("R1 untested; ")
+    assert "Task 23 and 7 more untested" in described([f"Task {number}" for number in range(1, 31)])
+
+
 def test_one_command_may_try_several_requirements_and_a_failure_carries_its_account():
     reported = [
         ReportedTry(requirement=["R1", 2], command="a", result="pass"),

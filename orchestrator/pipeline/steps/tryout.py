@@ -28,6 +28,7 @@ _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 def perform(context: StepContext, job: Job, step: TryOut) -> TriedOut:
     head, repository = step.work.head, context.repository
     requirements = list(checks.requirements(job.cycle.spec))
+    to_try = requirements or [f"Task {name}" for name in job.cycle.task_ids]
     found_browser = browser.find()
     with context.throwaway_copy(job, head) as worktree:
         folder = worktree.scratch / f"screenshots-{step.key}"
@@ -51,12 +52,12 @@ def perform(context: StepContext, job: Job, step: TryOut) -> TriedOut:
         images = _screenshots(folder, worktree.scratch)
     screenshots = repository.checkpoint(repository.tree_of(images), head, "Screenshots") if images else None
     if isinstance(verdict, AgentFailure):
-        untested = tuple(confirmed((), (), requirements))
+        untested = tuple(confirmed((), (), to_try))
         return TriedOut(tried=untested, failure=one_line(verdict.reason), screenshots=screenshots)
     return TriedOut(
         spec=verdict.spec,
         findings=tuple(each.as_finding() for each in verdict.findings),
-        tried=tuple(confirmed(verdict.tried, context.agents.commands_run(step.key), requirements)),
+        tried=tuple(confirmed(verdict.tried, context.agents.commands_run(step.key), to_try)),
         screenshots=screenshots,
     )
 
@@ -73,13 +74,12 @@ def confirmed(
     reported: Sequence[ReportedTry], seen: Sequence[CommandRun], requirements: Sequence[str]
 ) -> Iterator[TriedRequirement]:
     """The tries of each requirement, the spec's first. One with no try that we saw run is `untested`."""
-    by_key = {checks.requirement_key(name): name for name in requirements}
+    by_key = {_key(form): name for name in requirements for form in (name, name.split()[-1])}
     tries: dict[str, list[TriedRequirement]] = {name: [] for name in requirements}
     for each in reported:
         run = None if each.result == "untested" else tryouts.run_of(each.command, seen)
         for label in each.requirement or ("",):
-            first_word = re.split(r"[\s:,]", label.strip())[0].rstrip(".")
-            name = by_key.get(checks.requirement_key(first_word)) or one_line(label, 80) or "Unnamed"
+            name = by_key.get(_key(label)) or one_line(label, 80) or "Unnamed"
             counted = tries.setdefault(name, [])
             if run:
                 counted.append(
@@ -93,6 +93,12 @@ def confirmed(
                 )
     for name, counted in tries.items():
         yield from counted or [TriedRequirement(requirement=name, result="untested")]
+
+
+def _key(label: str) -> str:
+    """The id that a label begins with, as in `R1: adding` or `Task 1: adding`."""
+    joined = re.sub(r"(?i)^task\s+", "task", label.strip())
+    return checks.requirement_key(re.split(r"[\s:,]", joined)[0].rstrip("."))
 
 
 def _screenshots(folder: Path, scratch: Path) -> dict[str, bytes]:
