@@ -57,6 +57,7 @@ def test_only_proven_and_complete_code_skips_the_implementer(world, tmp_path):
     assert {request.task for request in world.requests("reviewer")} == set("123456")
     assert world.landed("old.py").strip() == "OLD = 'kept'" and not list(outside.iterdir())
     assert "Add the first module" in world.git("log", "--format=%s", world.branch)
+    assert "No agent has worked on it" not in world.git("log", "--format=%b", world.branch)
     assert "Task 1: all code from the plan: m1.py: created" in output
     assert "From the plan" in world.run("log", "1")
 

@@ -27,7 +27,7 @@ def put_in_place(context: StepContext, job: Job, base: Commit) -> Edited:
     }
     is_finished = not code.remaining and len(changes) == len(code.paths)
     # The commit hooks wait for finished work.
-    report = WorkReport(status="done" if is_finished else "needs_context", summary=_SUMMARY)
+    report = WorkReport(status="done" if is_finished else "needs_context", summary="")
     tree = repository.with_files(base.tree, changes) if changes else base.tree
     outcome = edit_session.without_agent(context, job, base, tree, report)
     committed = changes.keys() & repository.files(outcome.work.head.tree)
@@ -35,7 +35,9 @@ def put_in_place(context: StepContext, job: Job, base: Commit) -> Edited:
     from_plan = tuple(str(edit) for edit in code.edits if edit.path in committed)
     remaining = (*code.remaining, *not_placed)
     message = "" if remaining else outcome.message  # the implementer writes it
-    return outcome.replace(status="done", message=message, from_plan=from_plan, remaining=remaining)
+    return outcome.replace(
+        status="done", summary=_SUMMARY, message=message, from_plan=from_plan, remaining=remaining
+    )
 
 
 def _edited_file(repository: Repository, base: Commit, edits: list[FileEdit]) -> Entry | None:
