@@ -8,4 +8,4 @@ from orchestrator.pipeline.steps.context import StepContext
 
 
 def perform(context: StepContext, job: Job, step: Review) -> Reviewed | Unanswered:
-    return reviewer.review(context, job, step, FINAL_REVIEWER, since=job.cycle.review_from.tree)
+    return reviewer.review(context, job, step, FINAL_REVIEWER)

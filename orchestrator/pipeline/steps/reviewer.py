@@ -15,20 +15,14 @@ _SUBJECTS_SHOWN = 10
 
 
 def perform(context: StepContext, job: Job, step: Review) -> Reviewed | Unanswered:
-    since = step.work.base.tree
-    if job.task and job.task.kind == "sync" and job.task.merges:
-        # The base branch's own commits are not under review. What agents did to the merge is.
-        since, _ = context.repository.merge(step.work.base, job.task.merges)
-    return review(context, job, step, REVIEWER, since)
+    return review(context, job, step, REVIEWER)
 
 
-def review(
-    context: StepContext, job: Job, step: Review, role: Role[Verdict], since: str
-) -> Reviewed | Unanswered:
-    """A first review is shown all that changed `since` a tree. A re-review is shown only the fix."""
+def review(context: StepContext, job: Job, step: Review, role: Role[Verdict]) -> Reviewed | Unanswered:
+    """A first review is shown the whole change. A re-review is shown only the fix."""
     repository, work = context.repository, step.work
     last_reviewed = _on_present_base(repository, step.previous, work)
-    diff = repository.diff(last_reviewed or since, work.head.tree)
+    diff = repository.diff(last_reviewed or _tree_before(repository, job, work), work.head.tree)
     subjects = () if job.task else repository.recent_subjects(work.head)[:_SUBJECTS_SHOWN]
     verdict = read_session.run(context, job, step, role, diff, only_the_fix=last_reviewed, subjects=subjects)
     if isinstance(verdict, AgentFailure):
@@ -44,6 +38,15 @@ def review(
         title=one_line(verdict.title),
         summary=clip(verdict.summary, 4000),
     )
+
+
+def _tree_before(repository: Repository, job: Job, work: Work) -> str:
+    if not job.task:
+        return job.cycle.review_from.tree
+    if job.task.kind == "sync" and job.task.merges:
+        # The base branch's own commits are not under review. What agents did to the merge is.
+        return repository.merge(work.base, job.task.merges)[0]
+    return work.base.tree
 
 
 def _on_present_base(repository: Repository, earlier: Work | None, work: Work) -> str | None:
