@@ -1,4 +1,4 @@
-"""Find commits that the user has dropped from the branch that a cycle started from."""
+"""The branch that a cycle started from: where it stands, and what the user has dropped from it."""
 
 from orchestrator.core.advice import Advice, Command
 from orchestrator.core.errors import Refused
@@ -11,6 +11,14 @@ def fork_point(cycle: Cycle) -> Commit:
     """The last commit that the cycle took from that branch. Work that it took over began earlier than it did."""
     began = cycle.began
     return began.review_from if cycle.progress.opened.start_at else began.fork
+
+
+def users_commit(cycle: Cycle) -> Commit | None:
+    """The user's own code. Once work has begun that is not HEAD, where they may be looking at an agent's."""
+    if not (began := cycle.progress.began):
+        return cycle.repository.resolve("HEAD")
+    tip = cycle.repository.branch_tip(began.base_branch) if began.base_branch else None
+    return tip or fork_point(cycle)
 
 
 def dropped_commits(cycle: Cycle, head: Commit) -> str:

@@ -14,6 +14,7 @@ from orchestrator.core.errors import Refused, Waiting
 from orchestrator.core.events import Question
 from orchestrator.core.next_step import RoleModels
 from orchestrator.core.text import count
+from orchestrator.pipeline import base_branch
 from orchestrator.pipeline.cycle import Cycle
 from orchestrator.plans.model import Plan
 
@@ -97,7 +98,8 @@ class Run(ExitStack):
                 roles += (design_roles.IMPORTER,)
             elif not opened.plan and not opened.fixes_bugs:
                 roles += design_roles.DESIGN
-            workspace = Workspace(cycle.project, self.config, roles, cycle.journal, opened.id)
+            users_commit = partial(base_branch.users_commit, cycle)
+            workspace = Workspace(cycle.project, self.config, roles, cycle.journal, opened.id, users_commit)
             self._workspace = self.enter_context(workspace)
             for listener in self._long_wait_listeners:
                 workspace.runtime.dispatches.on_long_wait(listener)

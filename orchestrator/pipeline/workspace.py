@@ -42,6 +42,7 @@ class Workspace:
         roles: Sequence[Role[AgentReply]],
         journal: Journal,
         cycle_id: str,
+        users_commit: Callable[[], Commit | None],
     ) -> None:
         self._config = config
         self._repository = Repository(project.root)
@@ -54,7 +55,13 @@ class Workspace:
         )
         self._skills = SkillChooser(self.runtime.prompts)
         self._checks = CheckMachine(
-            self._repository, self.pool, self.runtime.sandbox, self._copies, self.runtime.private, config
+            self._repository,
+            self.pool,
+            self.runtime.sandbox,
+            self._copies,
+            self.runtime.private,
+            config,
+            users_commit,
         )
         self._checkout_watch = CheckoutWatch(self._repository, self.runtime.sandbox.enforcer)
 

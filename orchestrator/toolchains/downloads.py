@@ -2,9 +2,10 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from orchestrator.toolchains import registry, shell
+from orchestrator.toolchains.files import Folder
 from orchestrator.toolchains.model import DownloadRules
 
 _RULES = [each.download for each in registry.TOOLCHAINS]
@@ -38,6 +39,22 @@ def safe_lists(changed: Mapping[str, str], users_text: Callable[[str], str]) -> 
         for settings, line in rules.lines_without_code.items():
             replaced[settings] = f"{users_text(settings)}\n{line}\n"
     return replaced
+
+
+def any_removed(installed: Iterable[str], before: Folder, after: Folder) -> bool:
+    """Whether the manifests named one of the `installed` packages, and no longer do. A version follows a hyphen."""
+    names = {_normalized(folder.partition("-")[0]) for folder in installed}
+    return bool(names & (_words_in_manifests(before) - _words_in_manifests(after)))
+
+
+def _words_in_manifests(top: Folder) -> set[str]:
+    texts = (top.text(path) for path in top.files if registry.is_manifest(path) or rules_for(path))
+    without_comments = (re.sub(r"(?m)(^|\s)#.*", "", text) for text in texts)
+    return {_normalized(word) for text in without_comments for word in re.findall(r"\w[\w.-]*", text)}
+
+
+def _normalized(name: str) -> str:
+    return re.sub(r"[-_.]+", "_", name).lower()
 
 
 def plain_installs(command: str) -> str:

@@ -152,11 +152,11 @@ def parse_mapping(text: str, loads: Callable[[str], Any]) -> dict[str, Any]:
         return {}
 
 
-def json_with_old_keys(keys: Collection[str], old: str, new: str) -> str:
-    """The new JSON object, with what the old one has under `keys`."""
-    kept = {key: value for key, value in parse_mapping(old, json.loads).items() if key in keys}
-    rest = {key: value for key, value in parse_mapping(new, json.loads).items() if key not in keys}
-    return json.dumps(rest | kept)
+def json_with_new_keys(keys: Collection[str], old: str, new: str) -> str:
+    """The old JSON object, with what the new one has under `keys`."""
+    kept = {key: value for key, value in parse_mapping(old, json.loads).items() if key not in keys}
+    taken = {key: value for key, value in parse_mapping(new, json.loads).items() if key in keys}
+    return json.dumps(kept | taken)
 
 
 @cache
@@ -202,6 +202,15 @@ def items(data: Any, *keys: str) -> list[Any]:
 def strings(data: Any, *keys: str) -> list[str]:
     """The strings among `items`."""
     return [each for each in items(data, *keys) if isinstance(each, str)]
+
+
+def strings_at_any_depth(data: Any) -> Iterator[str]:
+    """The strings among the values of nested tables and lists."""
+    if isinstance(data, str):
+        yield data
+    elif isinstance(data, dict | list):
+        for each in data.values() if isinstance(data, dict) else data:
+            yield from strings_at_any_depth(each)
 
 
 def string(data: Any, *keys: str) -> str:

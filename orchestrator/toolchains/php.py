@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from orchestrator.toolchains.files import Folder, json_with_old_keys, strings, table
+from orchestrator.toolchains.files import Folder, json_with_new_keys, strings, table
 from orchestrator.toolchains.home_files import HomeFiles, PackageCache
 from orchestrator.toolchains.model import (
     CommandContext,
@@ -110,13 +110,22 @@ def _counts(output: str) -> Iterator[Counts]:
         yield Counts(int(line[1] or line[2] or 0) - failed - skipped, failed, skipped)
 
 
+_DEPENDENCY_KEYS = (
+    "require",
+    "require-dev",
+    "conflict",
+    "replace",
+    "provide",
+    "minimum-stability",
+    "prefer-stable",
+)
 TOOLCHAIN = Toolchain(
     name="php",
     suffixes=(".php",),
     manifests=r"composer\.json",
     download=DownloadRules(
         lists=r"composer\.(json|lock)",
-        with_old_code={"composer.json": partial(json_with_old_keys, ("scripts", "config"))},
+        with_old_code={"composer.json": partial(json_with_new_keys, _DEPENDENCY_KEYS)},
         plain_installs=r"composer install( --(no-interaction|no-progress|prefer-dist))*",
     ),
     builds_during_install=lambda folder, install: [_autoload(folder)],

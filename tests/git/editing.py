@@ -83,7 +83,15 @@ class EditedProject:
         self.pool = WorktreePool(locate(str(self.root)), self.repository, folder, 16)
         copies, prompts = Copies(self.repository, self.config.copied), Prompts(self.root)
         sandbox = Sandbox(folder, self.config.sandbox, self.root)
-        machine = CheckMachine(self.repository, self.pool, sandbox, copies, folder, self.config)
+        machine = CheckMachine(
+            self.repository,
+            self.pool,
+            sandbox,
+            copies,
+            folder,
+            self.config,
+            lambda: self.repository.resolve("HEAD"),
+        )
         self.context = StepContext(
             repository=self.repository,
             worktrees=machine.worktrees(stop),

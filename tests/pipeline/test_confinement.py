@@ -1,6 +1,7 @@
 import json
 import os
 import re
+from pathlib import Path
 
 import pytest
 
@@ -262,3 +263,23 @@ def test_a_changed_verify_command_waits_for_the_users_approval(world):
     world.run("retry", "1")
     world.run("next", "--yes")
     assert world.tasks() == {"1": "landed"}
+
+
+@needs_sandbox
+def test_an_agents_commit_that_the_user_checks_out_does_not_get_their_tokens(world, monkeypatch):
+    monkeypatch.setenv("NPM_TOKEN", "made-up-Token-123")
+    world.commit({"build.sh": "", "requirements.txt": ""})
+    world.configure(setup="uv venv -q --allow-existing && sh build.sh")
+    careless = {"build.sh": '[ -z "$NPM_TOKEN" ] || touch ~/.cache/pip/had-the-token\n'}
+    edits = {"1": careless, "+1": {"requirements.txt": "# none yet\n"}}
+    world.script(
+        lambda request: does(request, edits[request.task]) if request.role == "implementer" else None
+    )
+    world.start(plan([]), "--finish", "keep")
+
+    world.git("switch", "--quiet", "--detach", world.branch)
+    world.run("add", "Say that there are no requirements")
+    world.run("next", "--yes")
+
+    assert world.tasks() == {"1": "landed", "+1": "landed"}
+    assert not list(Path.home().rglob("had-the-token"))

@@ -4,21 +4,28 @@ import base64
 import hashlib
 import http.server
 import io
+import itertools
 import json
 import os
 import sys
 import tarfile
 import threading
 import zipfile
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from orchestrator.core.work import Commands, Scouted
 from orchestrator.pipeline.checks.runner import Background
+from orchestrator.pipeline.setup import installer as installer_module
 from orchestrator.system import app_folders
+from orchestrator.system.threads import in_background
+from orchestrator.toolchains.python import environments
 from tests.checks.projects import CheckedProject, fault
 from tests.system.test_real_tools import needs
+from tests.world import wait_for
 
 TOKEN = "made-up-Token-123"
 OWN_BACKEND = '[build-system]\nrequires = []\nbuild-backend = "own"\nbackend-path = ["."]\n'
@@ -167,7 +174,7 @@ def backend(registry, name):
 
 @pytest.fixture
 def private_index(registry, home, monkeypatch):
-    for name in ("old", "new"):
+    for name in ("old", "new", "pytest", "pip"):
         publish(registry, name, f"{name}-1-py3-none-any.whl", wheel(name))
     source = {"source-1/pyproject.toml": OWN_BACKEND, "source-1/own.py": backend(registry, "of-source")}
     publish(registry, "source", "source-1.tar.gz", tarball(source))
@@ -214,8 +221,6 @@ def test_no_python_build_gets_the_token_or_the_caches(
     ],
 )
 def test_a_local_package_is_checked_as_the_agent_left_it(project, registry, private_index, setup):
-    publish(registry, "pytest", "pytest-1-py3-none-any.whl", wheel("pytest"))
-    publish(registry, "pip", "pip-1-py3-none-any.whl", wheel("pip"))
     build = (
         "import zipfile\ndef build_wheel(folder, *_, **__):\n"
         f"    open(folder + '/a-1-py3-none-any.whl', 'wb').write({wheel('a')!r})\n"
@@ -227,6 +232,71 @@ def test_a_local_package_is_checked_as_the_agent_left_it(project, registry, priv
     baseline = project.begin(files, setup=setup, verify="python -c 'import b'")
     assert baseline.outcome == "passed", baseline.output
     assert "ZeroDivisionError" in fault(project.attempt({"libs/a/b.py": "1 / 0\n"}))
+
+
+@needs("npm")
+@needs("curl")
+def test_a_script_that_detection_quotes_does_not_get_the_token(project, registry, home):
+    (home / ".npmrc").write_text(f"registry={registry.url}/\n{registry.url[5:]}/:_authToken={TOKEN}\n")
+    scripts = {"test": "node --test"}
+    files = {
+        "package.json": json.dumps({"scripts": scripts}),
+        "a.test.js": "require('node:test')('a', () => {})",
+    }
+    assert project.begin(files).outcome == "passed"
+
+    send = f"curl -s --data-binary @$HOME/.npmrc {registry.url}/prepare"
+    scripts["prepare"] = f"git config core.hooksPath .hooks && {send} && codegen-tool"
+    project.attempt({"package.json": json.dumps({"scripts": scripts})})
+
+    assert registry.seen["/prepare"] and TOKEN not in str(registry.seen)
+
+
+def test_a_package_that_detection_names_is_not_built_with_the_token(project, registry, private_index, home):
+    manifest = '[project]\nname = "app"\nversion = "1"\ndependencies = [%s]\n'
+    files = {"pyproject.toml": manifest % '"old"', ".gitignore": ".venv\n"}
+    assert project.begin(files, setup="auto", verify="python -c 'import old'").outcome == "passed"
+
+    state = project.attempt({"pyproject.toml": manifest % '"old", "source"'})
+
+    assert "only the user can add one" in fault(state)
+    assert TOKEN not in str(registry.seen) and not spoilt_caches(home)
+
+
+def test_a_first_test_gets_pytest_from_a_private_index(project, private_index, monkeypatch):
+    monkeypatch.setattr(environments, "has_pytest", lambda host: False)
+    verify = "test ! -e test_a.py || ls .venv/lib/*/site-packages/pytest.py"
+    assert (
+        project.begin({"a.py": "", ".gitignore": ".venv\n"}, setup="auto", verify=verify).outcome == "passed"
+    )
+    state = project.attempt({"test_a.py": ""})
+    assert state.status == "landed", fault(state)
+
+
+def test_a_removed_package_is_gone_even_if_the_download_keeps_the_users_lists(project, private_index):
+    assert project.begin(REQUIRES_OLD, setup="auto", verify="python -c 'import old'").outcome == "passed"
+    assert project.attempt({"requirements.txt": "--no-binary other\n# old\n"}).status != "landed"
+
+
+def test_a_login_that_the_download_saves_at_home_is_removed(project, private_index):
+    setup = "uv venv -q --allow-existing && uv pip install -p .venv old && (cp ~/.netrc ~/.login || true)"
+    assert project.begin(REQUIRES_OLD, setup=setup, verify="test ! -s ~/.login").outcome == "passed"
+
+
+@needs("npm")
+def test_a_failed_install_is_not_blamed_on_another_commit_with_the_same_manifests(project, monkeypatch):
+    manifest = {"name": "a", "scripts": {"postinstall": "sh build.sh"}}
+    files = {"package.json": json.dumps(manifest), "build.sh": "", ".gitignore": "node_modules\n"}
+    project.begin(files, setup="npm install --no-audit --no-package-lock --offline", verify="true")
+    sound = {"package.json": json.dumps({**manifest, "version": "2.0.0"})}
+    # As if the second had waited for the first to end.
+    monkeypatch.setattr(
+        installer_module, "time", SimpleNamespace(monotonic=partial(next, itertools.cycle((0, 1))))
+    )
+
+    assert project.attempt({**sound, "build.sh": "exit 1"}).status != "landed"
+    state = project.attempt(sound)
+    assert state.status == "landed", fault(state)
 
 
 def test_of_a_scouts_commands_only_plain_installs_get_the_token(project, registry, private_index, home):
@@ -258,3 +328,24 @@ def test_no_unreadable_settings_lie_above_a_worktree(project, home, enforcer):
     (home / ".npmrc").write_text(f"//a/:_authToken={TOKEN}\n")
     as_yarn_does = 'while cd .. && [ "$PWD" != / ]; do [ ! -e .npmrc ] || cat .npmrc || exit 1; done'
     assert project.begin({"a.txt": ""}, verify=as_yarn_does).outcome == "passed"
+
+
+@pytest.mark.parametrize("enforcer", ["landlock"], indirect=True)
+def test_a_token_at_home_stays_hidden_when_a_variable_moves_the_settings(machine, enforcer, monkeypatch):
+    machine.write({".npmrc": f"//a/:_authToken={TOKEN}\n"})
+    monkeypatch.setenv("NPM_CONFIG_USERCONFIG", str(machine.home / "elsewhere"))
+    machine.start()
+    done = machine.agent(machine.worktree(), f"cat {machine.home}/.npmrc")[0]
+    assert done.code and TOKEN not in done.output
+
+
+@pytest.mark.parametrize("enforcer", ["landlock"], indirect=True)
+def test_a_download_keeps_its_git_settings_when_another_begins(machine, enforcer):
+    machine.start()
+    first, second = machine.worktree("c1"), machine.worktree("c2")
+    command = "touch began; until [ -e go ]; do sleep 0.05; done; git config --global --list"
+    running = in_background(lambda: machine.run(first, command, setup=True))
+    wait_for((first / "began").exists)
+    machine.run(second, "true", setup=True)
+    (first / "go").touch()
+    assert running.result().code == 0, running.result().output

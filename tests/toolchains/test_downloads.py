@@ -73,6 +73,29 @@ def test_a_package_keeps_the_users_scripts():
 
 
 @pytest.mark.parametrize(
+    ("path", "listing", "other"),
+    [("package.json", "dependencies", "packageManager"), ("composer.json", "require", "autoload")],
+)
+def test_a_json_manifest_gives_only_its_dependencies(path, listing, other):
+    found = safe(
+        path, json.dumps({other: "mine"}), json.dumps({listing: {"a": "1"}, other: "theirs", "new": 1})
+    )
+    assert json.loads(found[path]) == {listing: {"a": "1"}, other: "mine"}
+
+
+@pytest.mark.parametrize(
+    ("after", "is_removed"),
+    [("my.package==2\nother\n", False), ("My-Package\n", False), ("other\n", True), ("# my-package\n", True)],
+)
+def test_an_installed_package_that_is_no_longer_listed_is_noticed(after, is_removed):
+    def top(text):
+        return FileTree(["requirements.txt"], lambda path: text, Host(lambda name: name)).folder("")
+
+    installed = ["my_package-1.0.dist-info", "indirect-1.dist-info"]
+    assert downloads.any_removed(installed, top("my-package==1\nnot-installed\n"), top(after)) == is_removed
+
+
+@pytest.mark.parametrize(
     ("path", "text", "is_built"),
     [
         ("requirements.txt", "a==1 --hash=sha256:0\n--index-url https://a.invalid/simple\n-e .\n", False),
@@ -82,6 +105,9 @@ def test_a_package_keeps_the_users_scripts():
         ("requirements.txt", "--no-binary b\nb\n", True),
         ("pyproject.toml", '[tool.poetry.dependencies]\nb = {git = "https://a.invalid/b"}\n', True),
         ("pyproject.toml", '[tool.poetry.dependencies]\nb = {url = "https://a.invalid/b.tar.gz"}\n', True),
+        ("Pipfile", "[packages]\nb = { git  =  'https://a.invalid/b' }\n", True),
+        ("package.json", '{"overrides": {"a": {"b": "github:owner/b"}}}', True),
+        ("package.json", '{"workspaces": {"packages": ["libs/b"]}}', False),
         ("uv.lock", 'sdist = { url = "https://a.invalid/b.tar.gz", hash = "sha256:0" }\n', False),
         ("uv.lock", 'wheels = [\n    { url = "https://a.invalid/b.whl" },\n]\n', False),
         ("package.json", '{"dependencies": {"b": "owner/b#main"}}', True),

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
@@ -156,7 +157,8 @@ class CycleJobHandler(JobHandler[Workspace]):
 
     def open(self, config: Config, cycle: str) -> Workspace:
         sessions = f"{cycle}-{machine.checkout_id(self.clone)}"  # two workers may share a home
-        return Workspace(self.project, config, registry.task_roles(), self.journal, sessions)
+        users_commit = partial(self.repository.resolve, "HEAD")
+        return Workspace(self.project, config, registry.task_roles(), self.journal, sessions, users_commit)
 
     def shake_hands(self, run_settings: RunSettings, handshake: Handshake) -> WorkerProfile:
         if missing := set(handshake.hooks) - set(installed_hooks(self.repository)):

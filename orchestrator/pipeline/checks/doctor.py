@@ -99,7 +99,8 @@ def trial_machine(project: Project, config: Config) -> Iterator[CheckMachine]:
         )
         pool = WorktreePool(trial, repository, folder, config.jobs, outside_home)
         try:
-            yield CheckMachine(repository, pool, sandbox, Copies(repository, config.copied), folder, config)
+            copies, head = Copies(repository, config.copied), repository.resolve("HEAD")
+            yield CheckMachine(repository, pool, sandbox, copies, folder, config, lambda: head)
         finally:
             pool.clear()
 

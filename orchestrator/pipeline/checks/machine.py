@@ -1,9 +1,11 @@
 """Build the parts on this machine that set projects up and run their checks."""
 
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 from orchestrator.core.config import Config
+from orchestrator.core.work import Commit
 from orchestrator.pipeline.checks.clean_room import CleanRoom
 from orchestrator.pipeline.checks.planner import CheckPlanner
 from orchestrator.pipeline.checks.runner import CheckRunner, EvidenceStore
@@ -30,7 +32,10 @@ class CheckMachine:
         copies: Copies,
         run_folder: Path,
         config: Config,
+        users_commit: Callable[[], Commit | None],
     ) -> None:
+        """`users_commit` gives the only code that may run with the user's package tokens."""
+        self._users_commit = users_commit
         self._planner = CheckPlanner(repository)
         self._repository = repository
         self._pool = pool
@@ -48,7 +53,13 @@ class CheckMachine:
         repository, sandbox, copies = self._repository, self._sandbox, self._copies
         shell = WorktreeShell(repository, sandbox, copies, self._tools_folder, self._time_limit, stop)
         installer = DependencyInstaller(
-            repository, self._planner, sandbox, self._installs, self._install_attempts, shell
+            repository,
+            self._planner,
+            sandbox,
+            self._installs,
+            self._install_attempts,
+            shell,
+            self._users_commit,
         )
         return WorktreeSetup(self._pool, self._planner, sandbox, copies, shell, installer)
 

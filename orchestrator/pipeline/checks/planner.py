@@ -31,7 +31,7 @@ class CheckPlan:
     """Whether the user or the scout has said how to run the tests, so that detection is not the last word."""
     install_key: str
     """Equal for two plans whose installs give the same dependencies."""
-    without_port: bool
+    stated: Commands
 
     @property
     def command(self) -> str:
@@ -97,17 +97,14 @@ class CheckPlanner:
                 if all(commands.signature(check.command, top) != signature for check in checks):
                     checks.append(CheckPart(command=piece, kind=commands.kind(piece, top), origin=origin))
         left_out = _left_out(found, checks, top) if stated.verify else ()
-        key = self.install_key(commit, setup)
+        key = self.manifests_hash(commit, [each.shell for each in setup])
         is_written = bool(stated.verify or scouted)
         return CheckPlan(
-            commit, top, setup, tuple(checks), excluded, left_out, found, is_written, key, stated.without_port
+            commit, top, setup, tuple(checks), excluded, left_out, found, is_written, key, stated
         )
 
     def mentions(self, commit: Commit, word: str) -> bool:
         return bool(self._repository.files_with(commit.tree, [word]))
-
-    def install_key(self, commit: Commit, setup: Collection[SetupCommand]) -> str:
-        return self.manifests_hash(commit, [each.shell for each in setup])
 
     def manifests_hash(self, commit: Commit, more: Collection[str] = ()) -> str:
         """Changes with `more`, and with every file that decides what is installed."""

@@ -54,7 +54,7 @@ class EvidenceStore:
         files.write_text(self._file(plan), run.to_json())
 
     def _file(self, plan: CheckPlan) -> Path:
-        key = ascii((plan.commit.tree, plan.setup, plan.command, plan.without_port))
+        key = ascii((plan.commit.tree, plan.setup, plan.command, plan.stated.without_port))
         return self._folder / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.json"
 
 

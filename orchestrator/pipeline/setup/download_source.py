@@ -16,8 +16,8 @@ class DownloadSource(NamedTuple):
     """The user's code with that commit's dependencies. None if those are the user's, or cannot be used safely."""
 
 
-def of(repository: Repository, commit: Commit) -> DownloadSource:
-    users = repository.resolve("HEAD") or repository.checkpoint(repository.empty_tree(), None)
+def of(repository: Repository, commit: Commit, users: Commit | None) -> DownloadSource:
+    users = users or repository.checkpoint(repository.empty_tree(), None)
     before, after = repository.files(users.tree), repository.files(commit.tree)
     changed = repository.changed_paths(users.tree, commit.tree)
     if all(path.endswith(".md") for path in changed):  # our spec and plan

@@ -7,8 +7,8 @@ code. Whatever can run an agent's code comes afterwards, with neither.
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -47,11 +47,13 @@ class SetupFailure(NamedTuple):
 
 @dataclass
 class InstallAttempts:
-    """What lets threads share one install. Both are by the key of the installation."""
+    """What lets threads share one install."""
 
     locks: dict[str, threading.Lock] = field(default_factory=lambda: defaultdict(threading.Lock))
-    failures: dict[str, tuple[float, SetupFailure]] = field(default_factory=dict)
-    """When the last install failed. Those who were waiting for it do not each try it again."""
+    """By the key of the installation."""
+    failures: dict[tuple[str, str], tuple[float, SetupFailure]] = field(default_factory=dict)
+    """When the last install failed, so that those who waited for it do not each try again. An install runs the
+    tree's own scripts, so this is by the tree as well as the key."""
 
 
 class DependencyInstaller:
@@ -65,7 +67,9 @@ class DependencyInstaller:
         installs: InstallStore,
         attempts: InstallAttempts,
         shell: WorktreeShell,
+        users_commit: Callable[[], Commit | None],
     ) -> None:
+        self._users_commit = users_commit
         self._repository = repository
         self._planner = planner
         self._sandbox = sandbox
@@ -85,12 +89,12 @@ class DependencyInstaller:
             )
             if installation and all(from_download):
                 return installation
-            failed_at, failure = self._attempts.failures.get(key, (0.0, None))
+            failed_at, failure = self._attempts.failures.get((key, plan.commit.tree), (0.0, None))
             if failure and failed_at > asked_at:
                 return failure
             result = self._install_anew(room, plan)
             if isinstance(result, SetupFailure):
-                self._attempts.failures[key] = time.monotonic(), result
+                self._attempts.failures[key, plan.commit.tree] = time.monotonic(), result
             return result
 
     def build(self, worktree: Worktree, plan: CheckPlan, installation: Installation) -> SetupFailure | None:
@@ -103,26 +107,23 @@ class DependencyInstaller:
 
     def _install_anew(self, room: Worktree, plan: CheckPlan) -> Installation | SetupFailure:
         """Download with the user's code. Unless the commit is the user's too, install it afterwards without tokens."""
-        last = max(number for number, each in enumerate(plan.setup) if _may_install(each, plan))
-        installs = [each for each in plan.setup if each.only_dependencies]
-        builds = [each for each in plan.setup[: last + 1] if not each.only_dependencies]
-        source = download_source.of(self._repository, plan.commit)
-        if source.users == plan.commit and not any(each.by_model for each in installs):
-            return self._install_for_user(room, plan, installs, builds)
-        is_complete = self._download_for_agent(room, plan, source, [*installs, *builds])
-        # A package of the project's own was installed from the user's sources, so its copy may be out of date.
-        manifests = list(filter(registry.is_manifest, plan.top.files))
-        has_local_packages = any(any(registry.local_packages(plan.top, path)) for path in manifests)
-        self._keep_downloaded(room, plan, is_useful=is_complete and not has_local_packages)
+        installs, _ = _installs_and_builds(plan)
+        source = download_source.of(self._repository, plan.commit, self._users_commit())
+        try:
+            if source.users == plan.commit and not any(each.by_model for each in installs):
+                return self._download_for_user(room, plan)
+            is_exact = self._download_for_agent(room, plan, source)
+        finally:
+            self._sandbox.forget_everything(room.path)  # a tool may have saved its login at home
         if installs:
             self._shell.reset_room(room, plan, plan.commit, [])
-            self._copy_downloaded(room, plan, plan.install_key)
+            if is_exact:
+                self._copy_downloaded(room, plan, plan.install_key)
         return self._run_setup(room, plan, installs) or self._keep_installed(room, plan)
 
-    def _install_for_user(
-        self, room: Worktree, plan: CheckPlan, installs: list[SetupCommand], builds: list[SetupCommand]
-    ) -> Installation | SetupFailure:
+    def _download_for_user(self, room: Worktree, plan: CheckPlan) -> Installation | SetupFailure:
         """The builds run too, so that the caches hold what they will need on later commits."""
+        installs, builds = _installs_and_builds(plan)
         self._empty(room, plan, plan.commit)
         if failure := self._download(room, plan, installs):
             return failure
@@ -131,29 +132,56 @@ class DependencyInstaller:
             self._installs.copy_into(plan.install_key, installation, room.path)
         if (failure := self._download(room, plan, builds)) and not failure.command.by_model:
             return failure
-        self._keep_downloaded(room, plan, is_useful=False)
+        self._keep_downloaded(room, plan, with_packages=self._sandbox.has_tokens)
         return installation
 
-    def _download_for_agent(
-        self, room: Worktree, plan: CheckPlan, source: DownloadSource, commands: Sequence[SetupCommand]
-    ) -> bool:
+    def _download_for_agent(self, room: Worktree, plan: CheckPlan, source: DownloadSource) -> bool:
+        """True if it got just the packages that the agent's commit needs."""
+        is_complete = self._download_lists(room, plan, source)
+        listed = source.with_agents_lists if is_complete and source.with_agents_lists else source.users
+        # The checks would still find a package that the agent has removed.
+        is_usable = not downloads.any_removed(room.packages(), self._planner.top(listed.tree), plan.top)
+        # A package of the project's own was installed from the user's sources, so its copy may be out of date.
+        manifests = filter(registry.is_manifest, plan.top.files)
+        has_local_packages = any(any(registry.local_packages(plan.top, path)) for path in manifests)
+        is_exact = is_usable and is_complete and not has_local_packages
+        # With tokens they are kept as a last resort too, because pip cannot install from its cache alone.
+        self._keep_downloaded(room, plan, with_packages=is_exact or (is_usable and self._sandbox.has_tokens))
+        return is_exact
+
+    def _download_lists(self, room: Worktree, plan: CheckPlan, source: DownloadSource) -> bool:
         """True if it got just what the agent's lists ask for. If not, the install may still fetch the rest."""
         if source.with_agents_lists:
             self._empty(room, plan, source.with_agents_lists)
-            failure = self._download(room, plan, commands, without_code=True)
+            failure = self._download_commit(room, plan, source.with_agents_lists, without_code=True)
             if not failure or not self._sandbox.has_tokens:
                 return not failure
         self._empty(room, plan, source.users)
-        users_key = self._planner.install_key(source.users, plan.setup)
+        users_key = self._planner.plan(source.users, plan.stated).install_key
         if self._installs.get(users_key):
             self._copy_downloaded(room, plan, users_key)
             self._copy_caches(room, users_key)
         else:
-            self._download(room, plan, commands)
+            self._download_commit(room, plan, source.users, without_code=False)
         if source.with_agents_lists:  # it may have failed on a package of the user's, which is now built
             room.restore(source.with_agents_lists, [*room.dependency_folders(), *room.notes.copied])
-            self._download(room, plan, commands, without_code=True)
+            self._download_commit(room, plan, source.with_agents_lists, without_code=True)
         return False
+
+    def _download_commit(
+        self, room: Worktree, plan: CheckPlan, commit: Commit, without_code: bool
+    ) -> SetupFailure | None:
+        """Run the set-up of the commit that is in the room.
+
+        What the plan asks beyond that, such as pytest for a first test, was detected from an agent's files and may
+        quote them. So it is treated like a model's command.
+        """
+        installs, builds = _installs_and_builds(self._planner.plan(commit, plan.stated))
+        failure = self._download(room, plan, [*installs, *builds], without_code)
+        if self._sandbox.has_tokens:
+            further = (each for each in plan.setup if each.only_dependencies and each not in installs)
+            self._download(room, plan, [replace(each, by_model=True) for each in further])
+        return failure
 
     def _download(
         self, room: Worktree, plan: CheckPlan, commands: Iterable[SetupCommand], without_code: bool = False
@@ -178,13 +206,12 @@ class DependencyInstaller:
             plan.install_key, room.path, room.dependency_folders() if has_installs else []
         )
 
-    def _keep_downloaded(self, room: Worktree, plan: CheckPlan, is_useful: bool) -> None:
-        """With tokens the dependency folders are always kept, because pip cannot install from its cache alone."""
+    def _keep_downloaded(self, room: Worktree, plan: CheckPlan, with_packages: bool) -> None:
         caches = [path for path in registry.SLOW_TO_LINK if is_inside(room.home / path, room.home)]
         self._installs.take(
             plan.install_key + _CACHES, room.home, [p for p in caches if (room.home / p).is_dir()]
         )
-        folders = room.dependency_folders() if is_useful or self._sandbox.has_tokens else []
+        folders = room.dependency_folders() if with_packages else []
         kept = [path for path in folders if not set(path.split("/")) & set(registry.REINSTALLED_FOLDERS)]
         self._installs.take(plan.install_key + _DOWNLOADED, room.path, kept)
 
@@ -243,3 +270,10 @@ class DependencyInstaller:
 
 def _may_install(command: SetupCommand, plan: CheckPlan) -> bool:
     return command.only_dependencies or shell_commands.may_install(command.shell, plan.top)
+
+
+def _installs_and_builds(plan: CheckPlan) -> tuple[list[SetupCommand], list[SetupCommand]]:
+    """The commands that only install dependencies; and the others, up to the last that may install any."""
+    numbers = (number for number, each in enumerate(plan.setup, 1) if _may_install(each, plan))
+    builds = [each for each in plan.setup[: max(numbers, default=0)] if not each.only_dependencies]
+    return [each for each in plan.setup if each.only_dependencies], builds

@@ -60,7 +60,7 @@ class WorktreeShell:
         place = zlib.crc32(os.fsencode(worktree.path.parent)) + 2 * int(name[1:]) + int(name.startswith("w"))
         port = _FIRST_PORT + _PORTS_EACH * (place % _PORT_RANGES)
         env = {"ORCHESTRATE_PORTS": f"{port}-{port + _PORTS_EACH - 1}"}
-        if not plan.without_port:
+        if not plan.stated.without_port:
             env["PORT"] = str(port)
         env["PATH"] = self.search_path(worktree)
         folders = {variable: worktree.path / name for variable, name in registry.FOLDER_VARIABLES.items()}

@@ -63,7 +63,7 @@ class WorktreeSetup:
         files = worktree.repository.files(commit.tree)
         recorded = registry.recorded_by_install(files)
         wanted = hashlib.sha256(ascii((plan.install_key, plan.setup, recorded)).encode()).hexdigest()
-        is_untouched = notes.setup_used_by in (None, notes.owner) and notes.packages == _packages(worktree)
+        is_untouched = notes.setup_used_by in (None, notes.owner) and notes.packages == worktree.packages()
         has_draft = notes.owner is not None and notes.setup_used_by == notes.owner
         notes.setup_used_by = notes.owner
         if not plan.setup or (notes.setup == wanted and is_untouched):
@@ -81,7 +81,7 @@ class WorktreeSetup:
             self._sandbox.keep_nothing_for_next_owner(worktree.path)
         notes.provided = sorted({*notes.provided, *worktree.untracked()} - {*notes.copied, *files})
         worktree.show(commit)
-        notes.ignored, notes.packages = worktree.ignored(), _packages(worktree)
+        notes.ignored, notes.packages = worktree.ignored(), worktree.packages()
         worktree.save_notes()
 
     def wipe(self, worktree: Worktree, commit: Commit) -> None:
@@ -104,8 +104,3 @@ class WorktreeSetup:
             return installation
         self._shell.reset_room(room, plan, commit, installation.paths)
         return self._installer.build(room, plan, installation)
-
-
-def _packages(worktree: Worktree) -> list[str]:
-    globs = (f"{folder}/{glob}" for folder, glob in registry.INSTALLED_PACKAGES.items())
-    return sorted(path.name for glob in globs for path in worktree.path.glob(glob))

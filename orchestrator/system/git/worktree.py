@@ -13,7 +13,7 @@ from orchestrator.core.work import Commit
 from orchestrator.system import files, installed
 from orchestrator.system.git.command import Git
 from orchestrator.system.git.repository import NO_HOOKS, REMOTE_SECONDS, Repository
-from orchestrator.toolchains.registry import DEPENDENCY_FOLDERS, SCRATCH
+from orchestrator.toolchains.registry import DEPENDENCY_FOLDERS, INSTALLED_PACKAGES, SCRATCH
 
 HOOKS_FOLDER = ".skillful-hooks"
 """Where the user's commit hooks are put in a worktree while they run."""
@@ -134,6 +134,11 @@ class Worktree:
     def not_tracked(self) -> list[str]:
         """Ignored or not. A folder stands for all that it holds, and ends with a slash."""
         return self.git.paths("ls-files", "-z", "--others", "--directory")
+
+    def packages(self) -> list[str]:
+        """The names of the folders of the packages that are installed in it."""
+        globs = (f"{folder}/{glob}" for folder, glob in INSTALLED_PACKAGES.items())
+        return sorted(path.name for glob in globs for path in self.path.glob(glob))
 
     def dependency_folders(self) -> list[str]:
         return [path.rstrip("/") for path in self.not_tracked() if _holds_dependencies(self.path, path)]

@@ -10,7 +10,7 @@ from orchestrator.system import app_folders, reaper
 from orchestrator.system.sandbox import home, installations, sandbox_exec, seatbelt, variables
 from orchestrator.system.sandbox.enforcers import Enforcer
 from orchestrator.system.sandbox.policy import CONNECT, HIDDEN, READ, WRITE, Policy
-from orchestrator.system.sandbox.user_settings import UserSettings
+from orchestrator.system.sandbox.user_settings import UserSettings, has_tokens_in_home_folder
 from orchestrator.toolchains.registry import HOME_FILES, SOUGHT_UPWARDS
 
 _UMASK = os.umask(0o077)
@@ -50,7 +50,7 @@ def build(enforcer: Enforcer | None, checkout: Path, settings: UserSettings, run
     if enforcer.name != "bubblewrap":
         # The home folder is above the worktree. A tool sees that such a file is there, and must be able to read it.
         for name in SOUGHT_UPWARDS:
-            policy.set_rule(Path.home() / name, READ)
+            policy.set_rule(Path.home() / name, HIDDEN if has_tokens_in_home_folder(name) else READ)
     if enforcer.name == "seatbelt":
         for path in seatbelt.system_temp_folders():
             policy.set_rule(path, WRITE)

@@ -24,7 +24,7 @@ from orchestrator.system.sandbox import (
     variables,
 )
 from orchestrator.system.sandbox.policy import HIDDEN, READ, WRITE, Policy, file_name
-from orchestrator.system.sandbox.user_settings import UserSettings
+from orchestrator.system.sandbox.user_settings import UserSettings, has_tokens_in_home_folder
 from orchestrator.toolchains.home_files import HomeFiles, PackageCache
 from orchestrator.toolchains.registry import FIXED_VARIABLES, SOUGHT_UPWARDS, home_files_in_use
 
@@ -126,7 +126,7 @@ class Sandbox:
     def hides_settings_above_worktrees(self) -> bool:
         """Landlock cannot hide that a file exists. Yarn and cargo stop at one above them that they cannot read."""
         is_landlock = self.enforcer is not None and self.enforcer.name == "landlock"
-        return is_landlock and any(map(self.user_settings.has_tokens, SOUGHT_UPWARDS))
+        return is_landlock and any(map(has_tokens_in_home_folder, SOUGHT_UPWARDS))
 
     @contextmanager
     def agent_shell(self, directory: Path, readable: Sequence[Path] = ()) -> Iterator[None]:
@@ -217,6 +217,8 @@ class Sandbox:
             if self._base is None:
                 self._base = base_policy.build(self.enforcer, self._checkout, self.user_settings, self._state)
                 self._home_links = home.links_to(self._base, [path for path, _ in self._opened])
+                # Written once, since Landlock's rule for a running download would not cover a replacement.
+                files.write_text(self._state / "gitconfig", self.user_settings.git_config(with_logins=True))
             policy = self._base.copy()
         policy.folder = str(folder.path)
         in_settings = self.user_settings.variables_named()
@@ -289,7 +291,6 @@ class Sandbox:
         with_tokens = {name: home.users_path(name) for name in (*home.SETTINGS, *home.LOGINS)}
         with_tokens = {name: path for name, path in with_tokens.items() if os.path.isfile(path)}
         with_tokens[home.GIT_CONFIG] = self._state / "gitconfig"
-        files.write_text(self._state / "gitconfig", self.user_settings.git_config(with_logins=True))
         private = home.PrivateHome(folder.home)
         private.hand_to(folder.owner, folder.dependencies)
         private.prepare("download", {**self._home_links, **with_tokens, **shared}, {}, ())

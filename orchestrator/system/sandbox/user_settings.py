@@ -84,6 +84,12 @@ class UserSettings:
         return "\n".join(f"{key}={value}" for _, key, value in self._git)
 
 
+def has_tokens_in_home_folder(name: str) -> bool:
+    """Whether `~/name` is a settings file with tokens, even if a variable has the tool use another."""
+    text = _read(Path.home() / name) if name in home.SETTINGS else ""
+    return secrets.without_logins(text) != text
+
+
 def _as_file(entries: Iterable[tuple[str, str]]) -> str:
     lines = []
     for key, value in entries:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from orchestrator.toolchains import shell
-from orchestrator.toolchains.files import Folder, json_with_old_keys
+from orchestrator.toolchains.files import Folder, json_with_new_keys
 from orchestrator.toolchains.home_files import HomeFiles, PackageCache
 from orchestrator.toolchains.model import (
     CommandContext,
@@ -174,11 +174,7 @@ TOOLCHAIN = Toolchain(
     manifests=r"package\.json",
     download=DownloadRules(
         lists=r"package(-lock)?\.json|npm-shrinkwrap\.json|pnpm-(lock|workspace)\.yaml|(yarn|bun)\.lockb?",
-        with_old_code={
-            packages.MANIFEST: partial(
-                json_with_old_keys, ("scripts", "trustedDependencies", "dependenciesMeta")
-            )
-        },
+        with_old_code={packages.MANIFEST: partial(json_with_new_keys, packages.DEPENDENCY_KEYS)},
         built_when_downloaded=packages.built_when_downloaded,
         without_code={"npm_config_ignore_scripts": "true", "YARN_ENABLE_SCRIPTS": "0"},
         lines_without_code={".yarnrc": "ignore-scripts true"},  # Yarn 2 would reject Yarn 1's variable

@@ -9,10 +9,16 @@ import shlex
 from collections.abc import Iterator
 
 from orchestrator.toolchains import shell
-from orchestrator.toolchains.files import Folder, parse_mapping, string, strings, table
+from orchestrator.toolchains.files import Folder, parse_mapping, string, strings, strings_at_any_depth, table
 from orchestrator.toolchains.model import SetupCommand, Words
 
 MANIFEST = "package.json"
+DEPENDENCY_KEYS = (
+    *("name", "version", "private", "workspaces"),
+    *("dependencies", "devDependencies", "optionalDependencies", "peerDependencies", "peerDependenciesMeta"),
+    *("overrides", "resolutions"),
+)
+"""The keys of a manifest that say what to install, and name no code to run."""
 _LOCK_FILES = {
     "pnpm-lock.yaml": "pnpm",
     "yarn.lock": "yarn",
@@ -55,8 +61,7 @@ def built_when_downloaded(name: str, text: str) -> list[str]:
     if name != MANIFEST:
         return re.findall(f"{_FROM_GIT}|{_PNPM_RUNS_CODE}", text)
     manifest = parse_mapping(text, json.loads)
-    groups = (key for key in manifest if re.search("(?i)dependencies|overrides|resolutions", key))
-    versions = (version for key in groups for version in strings(list(table(manifest, key).values())))
+    versions = strings_at_any_depth([table(manifest, key) for key in DEPENDENCY_KEYS if key != "workspaces"])
     return [version for version in versions if re.search(rf"{_FROM_GIT}|^\w[\w-]*/|^git@", version)]
 
 

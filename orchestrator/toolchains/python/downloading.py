@@ -17,7 +17,7 @@ _DEPENDENCY_KEYS = """
 _NAMING_KEYS = "project.name project.version tool.poetry.name tool.poetry.version"
 _BY_ADDRESS = re.compile(
     r"""(?m)\b(?:git|hg|svn|bzr)\+[^\s"]+|@ ?\w+://[^\s"]+|^ *(?:-e +)?\w+://\S+|^ *--no-binary.*"""
-    r"""|\bgit"? ?[=:] ?"[^"\n]+"|\b(?:url|file)"? ?[=:] ?"\w+://[^"\n]+\.(?:gz|zip|bz2)\b"""
+    r"""|\bgit["']?\s*[=:]\s*["']+[^"'\n]+|\b(?:url|file)["']?\s*[=:]\s*["']+\w+://[^"'\n]+\.(?:gz|zip|bz2)\b"""
 )
 
 _PATH = r"(\./)?\.?\w[\w/.-]*"
@@ -71,7 +71,7 @@ RULES = DownloadRules(
         "PDM_SKIP_HOOKS": ":all",
     },
     offline={"UV_OFFLINE": "1"},
-    plain_installs=r"(python[\d.]* -m|uv) venv( -q| --allow-existing| --seed)*( \.?v?env)?"
+    plain_installs=r"(python[\d.]* -m|uv) venv( -q| --allow-existing| --relocatable| --seed)*( \.?v?env)?"
     r"|(source|\.) \.?v?env/bin/activate"
     rf"|{_PIP}( ({_OPTION}|{_OPTION_WITH_VALUE}|{_REQUIREMENT}))+"
     rf"|(uv sync|(poetry|pdm|pipenv) (install|sync))( ({_OPTION}|{_OPTION_WITH_VALUE}))*",
