@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 
 from orchestrator.toolchains import registry, shell
 from orchestrator.toolchains.files import Folder
@@ -12,6 +12,13 @@ _RULES = [each.download for each in registry.TOOLCHAINS]
 WITHOUT_CODE = {name: value for each in _RULES for name, value in each.without_code.items()}
 OFFLINE = {name: value for each in _RULES for name, value in each.offline.items()}
 WITH_LINKED_CACHES = {name: value for each in _RULES for name, value in each.with_linked_caches.items()}
+UNINSTALLERS = {
+    pattern: each.download.uninstall
+    for each in registry.TOOLCHAINS
+    if each.download.uninstall
+    for pattern in each.installed_packages.values()
+}
+"""By the glob for the packages in a dependency folder."""
 _PLAIN_INSTALL = re.compile("|".join(each.plain_installs for each in _RULES if each.plain_installs))
 _CHANGES_FOLDER = re.compile(r"cd (\./)?\w[\w/-]*|cd \.\.")
 
@@ -41,16 +48,25 @@ def safe_lists(changed: Mapping[str, str], users_text: Callable[[str], str]) -> 
     return replaced
 
 
-def any_removed(installed: Iterable[str], before: Folder, after: Folder) -> bool:
-    """Whether the manifests named one of the `installed` packages, and no longer do. A version follows a hyphen."""
-    names = {_normalized(folder.partition("-")[0]) for folder in installed}
-    return bool(names & (_words_in_manifests(before) - _words_in_manifests(after)))
+def removed_names(before: Folder, after: Folder) -> set[str]:
+    """The words that a manifest has lost and no other has gained. A dependency that was removed is among them."""
+    lost: set[str] = set()
+    gained: set[str] = set()
+    for path in filter(registry.affects_install, {*before.files, *after.files}):
+        old, new = _words(before.text(path)), _words(after.text(path))
+        lost |= old - new
+        gained |= new - old
+    return lost - gained
 
 
-def _words_in_manifests(top: Folder) -> set[str]:
-    texts = (top.text(path) for path in top.files if registry.is_manifest(path) or rules_for(path))
-    without_comments = (re.sub(r"(?m)(^|\s)#.*", "", text) for text in texts)
-    return {_normalized(word) for text in without_comments for word in re.findall(r"\w[\w.-]*", text)}
+def package_name(folder: str) -> str:
+    """That of an installed package's folder, in which a version follows a hyphen."""
+    return _normalized(folder.partition("-")[0])
+
+
+def _words(text: str) -> set[str]:
+    without_comments = re.sub(r"(?m)(^|\s)#.*", "", text)
+    return set(map(_normalized, re.findall(r"\w[\w.-]*", without_comments)))
 
 
 def _normalized(name: str) -> str:

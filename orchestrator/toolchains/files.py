@@ -152,11 +152,25 @@ def parse_mapping(text: str, loads: Callable[[str], Any]) -> dict[str, Any]:
         return {}
 
 
-def json_with_new_keys(keys: Collection[str], old: str, new: str) -> str:
-    """The old JSON object, with what the new one has under `keys`."""
-    kept = {key: value for key, value in parse_mapping(old, json.loads).items() if key not in keys}
-    taken = {key: value for key, value in parse_mapping(new, json.loads).items() if key in keys}
-    return json.dumps(kept | taken)
+def take_values(target: dict[str, Any], source: Any, dotted_keys: Collection[str]) -> None:
+    """Make `target` the same as `source` under keys such as `tool.uv.sources`."""
+    for dotted in dotted_keys:
+        *parents, key = dotted.split(".")
+        if (value := value_at(source, *parents, key)) is not None:
+            place = target
+            for parent in parents:
+                place[parent] = table(place, parent)
+                place = place[parent]
+            place[key] = value
+        elif value_at(target, *parents, key) is not None:
+            del value_at(target, *parents)[key]
+
+
+def json_with_new_keys(dotted_keys: Collection[str], old: str, new: str) -> str:
+    """The old JSON object, with what the new one has under those keys."""
+    merged = parse_mapping(old, json.loads)
+    take_values(merged, parse_mapping(new, json.loads), dotted_keys)
+    return json.dumps(merged)
 
 
 @cache

@@ -213,6 +213,8 @@ class DownloadRules:
     """Variables that make it install from its cache alone."""
     with_linked_caches: Mapping[str, str] = field(default_factory=dict)
     """Variables that it needs when the files in its cache are links."""
+    uninstall: Words = ()
+    """The words that take packages out of a dependency folder. The folder and their names follow."""
     plain_installs: str = ""
     """A pattern for its ordinary install commands, with no option that names a program, a server or a setting."""
 

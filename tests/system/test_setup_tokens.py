@@ -22,7 +22,6 @@ from orchestrator.pipeline.checks.runner import Background
 from orchestrator.pipeline.setup import installer as installer_module
 from orchestrator.system import app_folders
 from orchestrator.system.threads import in_background
-from orchestrator.toolchains.python import environments
 from tests.checks.projects import CheckedProject, fault
 from tests.system.test_real_tools import needs
 from tests.world import wait_for
@@ -263,19 +262,30 @@ def test_a_package_that_detection_names_is_not_built_with_the_token(project, reg
     assert TOKEN not in str(registry.seen) and not spoilt_caches(home)
 
 
-def test_a_first_test_gets_pytest_from_a_private_index(project, private_index, monkeypatch):
-    monkeypatch.setattr(environments, "has_pytest", lambda host: False)
-    verify = "test ! -e test_a.py || ls .venv/lib/*/site-packages/pytest.py"
-    assert (
-        project.begin({"a.py": "", ".gitignore": ".venv\n"}, setup="auto", verify=verify).outcome == "passed"
-    )
-    state = project.attempt({"test_a.py": ""})
+def test_a_package_that_only_the_agents_ci_file_names_is_downloaded(project, private_index):
+    workflow = "on: push\njobs:\n  t:\n    runs-on: ubuntu-latest\n    steps:\n      - run: pip install %s && pytest\n"
+    files = {".github/workflows/ci.yml": workflow % "old", "test_a.py": "", **REQUIRES_OLD}
+    verify = "python -c 'import old' && (! grep new .github/workflows/ci.yml || python -c 'import new')"
+    assert project.begin(files, setup="auto", verify=verify).outcome == "passed"
+    state = project.attempt({".github/workflows/ci.yml": workflow % "old new"})
     assert state.status == "landed", fault(state)
 
 
-def test_a_removed_package_is_gone_even_if_the_download_keeps_the_users_lists(project, private_index):
-    assert project.begin(REQUIRES_OLD, setup="auto", verify="python -c 'import old'").outcome == "passed"
-    assert project.attempt({"requirements.txt": "--no-binary other\n# old\n"}).status != "landed"
+def test_a_removed_package_is_gone_although_the_users_environment_is_reused(project, registry, private_index):
+    build = (
+        "def build_wheel(folder, *_, **__):\n"
+        f"    open(folder + '/built-1-py3-none-any.whl', 'wb').write({wheel('built')!r})\n"
+        "    return 'built-1-py3-none-any.whl'\n"
+    )
+    source = tarball({"built-1/pyproject.toml": OWN_BACKEND, "built-1/own.py": build})
+    publish(registry, "built", "built-1.tar.gz", source)  # so a download of wheels alone fails
+    files = {"api/requirements.txt": "old\nnew\nbuilt\n", "api/test_a.py": "", ".gitignore": ".venv\n"}
+    verify = "api/.venv/bin/python -c 'import old, built'"
+    assert project.begin(files, setup="auto", verify=verify).outcome == "passed"
+
+    assert "No module named 'old'" in fault(project.attempt({"api/requirements.txt": "new\nbuilt\n"}))
+    state = project.attempt({"api/requirements.txt": "old\nbuilt\n"})
+    assert state.status == "landed", fault(state)
 
 
 def test_a_login_that_the_download_saves_at_home_is_removed(project, private_index):

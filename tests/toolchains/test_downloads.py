@@ -84,15 +84,23 @@ def test_a_json_manifest_gives_only_its_dependencies(path, listing, other):
 
 
 @pytest.mark.parametrize(
-    ("after", "is_removed"),
-    [("my.package==2\nother\n", False), ("My-Package\n", False), ("other\n", True), ("# my-package\n", True)],
+    ("edit", "is_removed"),
+    [
+        ({"requirements.txt": "my.package==2\nother\n"}, False),
+        ({"requirements.txt": "", "requirements-dev.txt": "My-Package\n"}, False),
+        ({"requirements.txt": "other\n"}, True),
+        ({"requirements.txt": "# my-package\n"}, True),
+    ],
 )
-def test_an_installed_package_that_is_no_longer_listed_is_noticed(after, is_removed):
-    def top(text):
-        return FileTree(["requirements.txt"], lambda path: text, Host(lambda name: name)).folder("")
-
-    installed = ["my_package-1.0.dist-info", "indirect-1.dist-info"]
-    assert downloads.any_removed(installed, top("my-package==1\nnot-installed\n"), top(after)) == is_removed
+def test_a_package_that_is_no_longer_listed_is_noticed(edit, is_removed):
+    before = {"requirements.txt": "my-package==1\n", "docs/requirements.txt": "my-package\n"}
+    tops = (
+        FileTree(each, each.__getitem__, Host(lambda name: name)).folder("")
+        for each in (before, before | edit)
+    )
+    assert (
+        downloads.package_name("my_package-1.0.dist-info") in downloads.removed_names(*tops)
+    ) == is_removed
 
 
 @pytest.mark.parametrize(
@@ -107,6 +115,7 @@ def test_an_installed_package_that_is_no_longer_listed_is_noticed(after, is_remo
         ("pyproject.toml", '[tool.poetry.dependencies]\nb = {url = "https://a.invalid/b.tar.gz"}\n', True),
         ("Pipfile", "[packages]\nb = { git  =  'https://a.invalid/b' }\n", True),
         ("package.json", '{"overrides": {"a": {"b": "github:owner/b"}}}', True),
+        ("package.json", '{"pnpm": {"overrides": {"b": "github:owner/b"}}}', True),
         ("package.json", '{"workspaces": {"packages": ["libs/b"]}}', False),
         ("uv.lock", 'sdist = { url = "https://a.invalid/b.tar.gz", hash = "sha256:0" }\n', False),
         ("uv.lock", 'wheels = [\n    { url = "https://a.invalid/b.whl" },\n]\n', False),

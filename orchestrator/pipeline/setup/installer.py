@@ -4,6 +4,7 @@ Only the download gets the user's package caches and tokens. It runs in an empti
 code. Whatever can run an agent's code comes afterwards, with neither.
 """
 
+import shlex
 import threading
 import time
 from collections import defaultdict
@@ -17,7 +18,7 @@ from orchestrator.pipeline.checks.planner import CheckPlan, CheckPlanner
 from orchestrator.pipeline.setup import download_source
 from orchestrator.pipeline.setup.download_source import DownloadSource
 from orchestrator.pipeline.setup.shell import WorktreeShell
-from orchestrator.system import processes
+from orchestrator.system import installed, processes
 from orchestrator.system.files import is_inside
 from orchestrator.system.git.repository import Repository
 from orchestrator.system.git.worktree import Worktree
@@ -138,15 +139,16 @@ class DependencyInstaller:
     def _download_for_agent(self, room: Worktree, plan: CheckPlan, source: DownloadSource) -> bool:
         """True if it got just the packages that the agent's commit needs."""
         is_complete = self._download_lists(room, plan, source)
-        listed = source.with_agents_lists if is_complete and source.with_agents_lists else source.users
-        # The checks would still find a package that the agent has removed.
-        is_usable = not downloads.any_removed(room.packages(), self._planner.top(listed.tree), plan.top)
+        if self._sandbox.has_tokens:
+            # Set-up that only the agent's commit calls for, such as pytest for a first test, may quote its files.
+            own = self._planner.plan(source.with_agents_lists or source.users, plan.stated).setup
+            further = (each for each in plan.setup if each.only_dependencies and each not in own)
+            self._download(room, plan, [replace(each, by_model=True) for each in further])
         # A package of the project's own was installed from the user's sources, so its copy may be out of date.
         manifests = filter(registry.is_manifest, plan.top.files)
-        has_local_packages = any(any(registry.local_packages(plan.top, path)) for path in manifests)
-        is_exact = is_usable and is_complete and not has_local_packages
-        # With tokens they are kept as a last resort too, because pip cannot install from its cache alone.
-        self._keep_downloaded(room, plan, with_packages=is_exact or (is_usable and self._sandbox.has_tokens))
+        is_exact = is_complete and not any(any(registry.local_packages(plan.top, path)) for path in manifests)
+        # With tokens the packages are kept as a last resort too, because pip cannot install from its cache alone.
+        self._keep_downloaded(room, plan, with_packages=is_exact or self._sandbox.has_tokens)
         return is_exact
 
     def _download_lists(self, room: Worktree, plan: CheckPlan, source: DownloadSource) -> bool:
@@ -155,6 +157,7 @@ class DependencyInstaller:
             self._empty(room, plan, source.with_agents_lists)
             failure = self._download_commit(room, plan, source.with_agents_lists, without_code=True)
             if not failure or not self._sandbox.has_tokens:
+                self._uninstall_removed(room, plan, source.with_agents_lists)
                 return not failure
         self._empty(room, plan, source.users)
         users_key = self._planner.plan(source.users, plan.stated).install_key
@@ -163,6 +166,7 @@ class DependencyInstaller:
             self._copy_caches(room, users_key)
         else:
             self._download_commit(room, plan, source.users, without_code=False)
+        self._uninstall_removed(room, plan, source.users)
         if source.with_agents_lists:  # it may have failed on a package of the user's, which is now built
             room.restore(source.with_agents_lists, [*room.dependency_folders(), *room.notes.copied])
             self._download_commit(room, plan, source.with_agents_lists, without_code=True)
@@ -171,17 +175,19 @@ class DependencyInstaller:
     def _download_commit(
         self, room: Worktree, plan: CheckPlan, commit: Commit, without_code: bool
     ) -> SetupFailure | None:
-        """Run the set-up of the commit that is in the room.
-
-        What the plan asks beyond that, such as pytest for a first test, was detected from an agent's files and may
-        quote them. So it is treated like a model's command.
-        """
+        """Run the set-up of the commit that is in the room, and not the plan's, which may be an agent's."""
         installs, builds = _installs_and_builds(self._planner.plan(commit, plan.stated))
-        failure = self._download(room, plan, [*installs, *builds], without_code)
-        if self._sandbox.has_tokens:
-            further = (each for each in plan.setup if each.only_dependencies and each not in installs)
-            self._download(room, plan, [replace(each, by_model=True) for each in further])
-        return failure
+        return self._download(room, plan, [*installs, *builds], without_code)
+
+    def _uninstall_removed(self, room: Worktree, plan: CheckPlan, installed_for: Commit) -> None:
+        """Installing over the download would leave a package that the agent has removed, for the checks to find."""
+        removed = downloads.removed_names(self._planner.top(installed_for.tree), plan.top)
+        for folder in room.dependency_folders() if removed else []:
+            for pattern, uninstall in downloads.UNINSTALLERS.items():
+                present = {downloads.package_name(path.name) for path in (room.path / folder).glob(pattern)}
+                names = sorted(removed & present)
+                if names and self._shell.run(room, shlex.join([*uninstall, f"./{folder}", *names])).code:
+                    installed.remove(room.path / folder)
 
     def _download(
         self, room: Worktree, plan: CheckPlan, commands: Iterable[SetupCommand], without_code: bool = False

@@ -259,6 +259,9 @@ TOOLCHAIN = Toolchain(
                 packages=("*-*",),
             ),
             PackageCache(
+                ".cache/puppeteer", variable="PUPPETEER_CACHE_DIR", used_in_place=True, packages=("*/*",)
+            ),
+            PackageCache(
                 ".cache/Cypress", variable="CYPRESS_CACHE_FOLDER", used_in_place=True, packages=("*",)
             ),
         ),

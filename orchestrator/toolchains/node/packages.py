@@ -13,11 +13,11 @@ from orchestrator.toolchains.files import Folder, parse_mapping, string, strings
 from orchestrator.toolchains.model import SetupCommand, Words
 
 MANIFEST = "package.json"
-DEPENDENCY_KEYS = (
-    *("name", "version", "private", "workspaces"),
-    *("dependencies", "devDependencies", "optionalDependencies", "peerDependencies", "peerDependenciesMeta"),
-    *("overrides", "resolutions"),
-)
+_VERSION_KEYS = """
+    dependencies devDependencies optionalDependencies peerDependencies overrides resolutions catalog catalogs
+    workspaces.catalog workspaces.catalogs pnpm.overrides pnpm.packageExtensions
+"""
+DEPENDENCY_KEYS = (*_VERSION_KEYS.split(), "name", "version", "private", "workspaces", "peerDependenciesMeta")
 """The keys of a manifest that say what to install, and name no code to run."""
 _LOCK_FILES = {
     "pnpm-lock.yaml": "pnpm",
@@ -61,7 +61,7 @@ def built_when_downloaded(name: str, text: str) -> list[str]:
     if name != MANIFEST:
         return re.findall(f"{_FROM_GIT}|{_PNPM_RUNS_CODE}", text)
     manifest = parse_mapping(text, json.loads)
-    versions = strings_at_any_depth([table(manifest, key) for key in DEPENDENCY_KEYS if key != "workspaces"])
+    versions = strings_at_any_depth([table(manifest, *key.split(".")) for key in _VERSION_KEYS.split()])
     return [version for version in versions if re.search(rf"{_FROM_GIT}|^\w[\w-]*/|^git@", version)]
 
 

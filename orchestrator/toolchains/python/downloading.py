@@ -5,7 +5,7 @@ import re
 import tomllib
 from typing import Any
 
-from orchestrator.toolchains.files import parse_mapping, table, value_at
+from orchestrator.toolchains.files import parse_mapping, take_values
 from orchestrator.toolchains.model import DownloadRules
 
 _DEPENDENCY_KEYS = """
@@ -31,17 +31,9 @@ _OPTION_WITH_VALUE = rf"(-[rcpE]|--(requirement|python|extras?|group|with))[ =]{
 
 def _with_old_code(old: str, new: str) -> str:
     """The old pyproject.toml with the new one's dependencies. Its other tables can name code to run."""
-    merged, after = parse_mapping(old, tomllib.loads), parse_mapping(new, tomllib.loads)
-    for dotted in (_DEPENDENCY_KEYS if merged else f"{_DEPENDENCY_KEYS} {_NAMING_KEYS}").split():
-        *parents, key = dotted.split(".")
-        if (value := value_at(after, *parents, key)) is not None:
-            place = merged
-            for parent in parents:
-                place[parent] = table(place, parent)
-                place = place[parent]
-            place[key] = value
-        elif value_at(merged, *parents, key) is not None:
-            del value_at(merged, *parents)[key]
+    merged = parse_mapping(old, tomllib.loads)
+    keys = _DEPENDENCY_KEYS if merged else f"{_DEPENDENCY_KEYS} {_NAMING_KEYS}"
+    take_values(merged, parse_mapping(new, tomllib.loads), keys.split())
     return "".join(f"{_as_toml(key)} = {_as_toml(value)}\n" for key, value in merged.items())
 
 
@@ -71,6 +63,7 @@ RULES = DownloadRules(
         "PDM_SKIP_HOOKS": ":all",
     },
     offline={"UV_OFFLINE": "1"},
+    uninstall=("uv", "pip", "uninstall", "-q", "-p"),
     plain_installs=r"(python[\d.]* -m|uv) venv( -q| --allow-existing| --relocatable| --seed)*( \.?v?env)?"
     r"|(source|\.) \.?v?env/bin/activate"
     rf"|{_PIP}( ({_OPTION}|{_OPTION_WITH_VALUE}|{_REQUIREMENT}))+"
