@@ -156,7 +156,7 @@ CASES = {
         named("a.test.js > sum > "),
     ),
     "mocha behind pnpm": (
-        "pnpm",
+        "pnpm mocha",
         "pnpm run test",
         {"test/a.js": DESCRIBE, **package(test="mocha")},
         named("sum "),
@@ -206,9 +206,10 @@ def run(tmp_path):
     folder.mkdir()
     path = os.pathsep.join((str(Path(sys.executable).parent), os.environ["PATH"]))
 
-    def run(program, command, files, with_reports=True):
-        if not shutil.which(program, path=path):
-            pytest.skip(f"{program} is not installed")
+    def run(programs, command, files, with_reports=True):
+        for program in programs.split():
+            if not shutil.which(program, path=path):
+                pytest.skip(f"{program} is not installed")
         for name, text in files.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_text(text)

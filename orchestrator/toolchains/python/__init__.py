@@ -298,6 +298,7 @@ TOOLCHAIN = Toolchain(
     shared_output_variables=(
         "VIRTUAL_ENV",
         "UV_PROJECT_ENVIRONMENT",
+        "PYENV_DIR",  # a shim that started us has set it to the checkout
         "PYTHONPYCACHEPREFIX",
         "MYPY_CACHE_DIR",
         "RUFF_CACHE_DIR",
