@@ -66,7 +66,7 @@ def test_npm_shows_its_token_to_the_registry_only_during_setup(machine, enforcer
 
 @needs("pyenv")
 def test_pip_installs_through_a_pyenv_shim(machine, enforcer, monkeypatch):
-    monkeypatch.setenv("PYENV_DIR", str(machine.home / "code/shop"))  # as when a shim has started us
+    monkeypatch.setenv("PYENV_DIR", str(machine.home / "code/shop/src"))  # as when a shim has started us
     shim = Path(shutil.which("pyenv")).resolve().parents[1] / "shims/pip"
     if not shim.exists():
         pytest.skip("pyenv has no pip")
