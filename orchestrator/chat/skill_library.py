@@ -9,7 +9,7 @@ from orchestrator.chat.bootstrap import clip_to_bytes
 from orchestrator.chat.sessions import SessionMemory
 from orchestrator.chat.tools import tagged
 from orchestrator.core.errors import OrchestrateError
-from orchestrator.core.text import one_line
+from orchestrator.core.text import first_few, one_line
 from orchestrator.opencode import tools
 from orchestrator.skills.catalog import Catalog
 from orchestrator.skills.matching import Matcher
@@ -75,8 +75,7 @@ class SkillLibrary:
             ("Scripts, for run_skill_script", scripts),
             ("Files, for read_skill_file", others),
         ):
-            more = f" and {len(names) - _FILES_LISTED} more" if len(names) > _FILES_LISTED else ""
-            head += [f"{label}: {', '.join(names[:_FILES_LISTED])}{more}"] if names else []
+            head += [f"{label}: {first_few(names, _FILES_LISTED)}"] if names else []
         return tagged("skill", "\n".join((*head, tools.claude_equivalents(self._major), "", skill.body())))
 
     def skills_to_restore(

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Literal
 
 from orchestrator.core.stored import Stored
-from orchestrator.core.text import one_line
+from orchestrator.core.text import first_few, one_line
 from orchestrator.core.work import Commit
 
 Reason = Literal[
@@ -81,8 +81,7 @@ def short_list(paths: Collection[str]) -> str:
         groups = Counter(_folder_at(path, depth) for path in paths)
         depth -= 1
     names = [f"{name} ({size:,} files)" if size > 1 else name for name, size in sorted(groups.items())]
-    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(names[:_MOST_NAMES]) + more
+    return first_few(names, _MOST_NAMES)
 
 
 def _folder_at(path: str, depth: int) -> str:

@@ -37,5 +37,11 @@ def slug(text: str, fallback: str, width: int = 40) -> str:
     return words or fallback
 
 
+def first_few(names: list[str], most: int) -> str:
+    """Up to `most` of the names, and how many more there are."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -9,7 +9,7 @@ from orchestrator.core.dispatch import COMMAND_LIMIT, CommandRun
 from orchestrator.core.steps import TriedOut, TriedRequirement
 from orchestrator.core.task_machine import Stage
 from orchestrator.core.task_state import BranchReview
-from orchestrator.core.text import clip, printable
+from orchestrator.core.text import clip, first_few, printable
 from orchestrator.core.work import Finding, critical
 
 RequirementStatus = Literal["tried", "failed", "untested"]
@@ -86,12 +86,9 @@ def describe(result: TriedOut) -> str:
         wanted: [name for name, status in found.items() if status == wanted]
         for wanted in ("failed", "untested", "tried")
     }
-    return "; ".join(f"{_listed(names)} {status}" for status, names in groups.items() if names)
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+    return "; ".join(
+        f"{first_few(names, _NAMES_SHOWN)} {status}" for status, names in groups.items() if names
+    )
 
 
 def failed_and_not_tried_again(review: BranchReview | None) -> list[str]:
