@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from orchestrator.toolchains import registry, shell
 from orchestrator.toolchains.files import Folder
 from orchestrator.toolchains.model import DownloadRules
+from orchestrator.toolchains.python.installing import package_name
 
 _RULES = [each.download for each in registry.TOOLCHAINS]
 WITHOUT_CODE = {name: value for each in _RULES for name, value in each.without_code.items()}
@@ -59,18 +60,14 @@ def removed_names(before: Folder, after: Folder) -> set[str]:
     return lost - gained
 
 
-def package_name(folder: str) -> str:
-    """That of an installed package's folder, in which a version follows a hyphen."""
-    return _normalized(folder.partition("-")[0])
+def installed_name(folder: str) -> str:
+    """The package that is installed in a folder of this name, in which a version follows a hyphen."""
+    return package_name(folder.partition("-")[0])
 
 
 def _words(text: str) -> set[str]:
     without_comments = re.sub(r"(?m)(^|\s)#.*", "", text)
-    return set(map(_normalized, re.findall(r"\w[\w.-]*", without_comments)))
-
-
-def _normalized(name: str) -> str:
-    return re.sub(r"[-_.]+", "_", name).lower()
+    return set(map(package_name, re.findall(r"\w[\w.-]*", without_comments)))
 
 
 def plain_installs(command: str) -> str:

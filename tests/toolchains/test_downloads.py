@@ -99,7 +99,7 @@ def test_a_package_that_is_no_longer_listed_is_noticed(edit, is_removed):
         for each in (before, before | edit)
     )
     assert (
-        downloads.package_name("my_package-1.0.dist-info") in downloads.removed_names(*tops)
+        downloads.installed_name("my_package-1.0.dist-info") in downloads.removed_names(*tops)
     ) == is_removed
 
 

@@ -184,7 +184,7 @@ class DependencyInstaller:
         removed = downloads.removed_names(self._planner.top(installed_for.tree), plan.top)
         for folder in room.dependency_folders() if removed else []:
             for pattern, uninstall in downloads.UNINSTALLERS.items():
-                present = {downloads.package_name(path.name) for path in (room.path / folder).glob(pattern)}
+                present = {downloads.installed_name(path.name) for path in (room.path / folder).glob(pattern)}
                 names = sorted(removed & present)
                 if names and self._shell.run(room, shlex.join([*uninstall, f"./{folder}", *names])).code:
                     installed.remove(room.path / folder)
