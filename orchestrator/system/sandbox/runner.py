@@ -217,8 +217,6 @@ class Sandbox:
             if self._base is None:
                 self._base = base_policy.build(self.enforcer, self._checkout, self.user_settings, self._state)
                 self._home_links = home.links_to(self._base, [path for path, _ in self._opened])
-                # Written once, since Landlock's rule for a running download would not cover a replacement.
-                files.write_text(self._state / "gitconfig", self.user_settings.git_config(with_logins=True))
             policy = self._base.copy()
         policy.folder = str(folder.path)
         in_settings = self.user_settings.variables_named()
@@ -290,7 +288,10 @@ class Sandbox:
         }
         with_tokens = {name: home.users_path(name) for name in (*home.SETTINGS, *home.LOGINS)}
         with_tokens = {name: path for name, path in with_tokens.items() if os.path.isfile(path)}
-        with_tokens[home.GIT_CONFIG] = self._state / "gitconfig"
+        with_tokens[home.GIT_CONFIG] = git_config = self._state / "gitconfig"
+        with self._lock:  # Landlock's rule for a running download would not cover a replacement of the file
+            if not git_config.exists():
+                files.write_text(git_config, self.user_settings.git_config(with_logins=True))
         private = home.PrivateHome(folder.home)
         private.hand_to(folder.owner, folder.dependencies)
         private.prepare("download", {**self._home_links, **with_tokens, **shared}, {}, ())

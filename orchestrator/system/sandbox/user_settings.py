@@ -60,8 +60,7 @@ class UserSettings:
         return {**texts, home.GIT_CONFIG: self.git_config(with_logins=False)}
 
     def has_tokens(self, name: str) -> bool:
-        text = self._texts.get(name, "")
-        return secrets.without_logins(text) != text
+        return _holds_tokens(self._texts.get(name, ""))
 
     def git_config(self, with_logins: bool) -> str:
         """The system's and the user's git settings as one file."""
@@ -86,7 +85,10 @@ class UserSettings:
 
 def has_tokens_in_home_folder(name: str) -> bool:
     """Whether `~/name` is a settings file with tokens, even if a variable has the tool use another."""
-    text = _read(Path.home() / name) if name in home.SETTINGS else ""
+    return name in home.SETTINGS and _holds_tokens(_read(Path.home() / name))
+
+
+def _holds_tokens(text: str) -> bool:
     return secrets.without_logins(text) != text
 
 
